@@ -1,0 +1,105 @@
+"""Bins turn a sensor reading into a state.
+
+The state is the text of its ranges, such as `temperature=21..22,window=open`. It explains
+itself wherever it is shown, and binning it again changes nothing.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+from stream_q.core import limits
+from stream_q.core.labels import Label, brief, label, spell
+
+_NO_READING = (None, "", "unavailable", "unknown")
+
+
+@dataclass(frozen=True)
+class Bin:
+    """One field of a reading, in `count` equal bins; with no count it is taken as it is."""
+
+    field: str
+    low: float = 0.0
+    high: float = 0.0
+    count: int = 0
+
+    def __post_init__(self) -> None:
+        if not self.field or set(self.field) & set(",="):
+            raise ValueError(f"the field name {self.field!r} is empty or has a comma or =")
+        if (self.low, self.high, self.count) == (0, 0, 0):
+            return
+        if not (-math.inf < self.low < self.high < math.inf and type(self.count) is int):
+            raise ValueError(f"{self.field} needs finite low < high and a whole count")
+        if not 1 <= self.count <= limits.BINS:
+            raise ValueError(f"{self.field} needs a count of 1 to {limits.BINS}")
+
+    @cached_property
+    def edges(self) -> list[float]:
+        # Decimal arithmetic, so that 0.3 is an edge of 0..1 in ten bins.
+        low, high = Fraction(str(self.low)), Fraction(str(self.high))
+        return [float(low + (high - low) * i / self.count) for i in range(self.count + 1)]
+
+    @cached_property
+    def ranges(self) -> list[str]:
+        for digits in (6, 17):
+            texts = [f"{edge:.{digits}g}" for edge in self.edges]
+            if len(set(texts)) == len(texts):
+                break
+        return [f"{texts[i]}..{texts[i + 1]}" for i in range(self.count)]
+
+    def place(self, value: object) -> str:
+        """The range that holds a value. The end bins take everything beyond them."""
+        if (value.lower() if isinstance(value, str) else value) in _NO_READING:
+            raise ValueError(f"{self.field} has no reading ({brief(value)})")
+        if not self.count:
+            if "," in (text := spell(label(value))):
+                raise ValueError(f"{self.field} has a comma in its value {brief(text)}")
+            return text
+        if isinstance(value, str) and ".." in value and value in self.ranges:
+            return value
+        try:
+            number = float(value) if isinstance(value, int | float | str) else math.nan
+        except (ValueError, OverflowError):
+            number = math.nan
+        if not math.isfinite(number) or isinstance(value, bool):
+            raise ValueError(f"{self.field} must be a finite number, not {brief(value)}")
+        return self.ranges[bisect_right(self.edges, number, 1, self.count) - 1]
+
+
+def state_of(reading: object, bins: Sequence[Bin]) -> Label:
+    """The state for a reading: an object, a list in the order of the bins, or one number."""
+    if not bins:
+        return label(reading)
+    if hasattr(reading, "tolist"):
+        reading = reading.tolist()
+    if isinstance(reading, str) and "=" in reading:
+        pairs = (part.partition("=") for part in reading.split(","))
+        reading = {name.strip(): value for name, _, value in pairs}
+    elif isinstance(reading, str) and reading.startswith(("[", "(")):
+        reading = label(reading)
+    if isinstance(reading, Mapping):
+        values = [dig(reading, each.field) for each in bins]
+    else:
+        values = list(reading) if isinstance(reading, list | tuple) else [reading]
+    if len(values) != len(bins):
+        fields = ", ".join(each.field for each in bins)
+        raise ValueError(f"a reading has the fields {fields}, but this is {brief(reading)}")
+    places = (f"{each.field}={each.place(value)}" for each, value in zip(bins, values, strict=True))
+    return label(",".join(places))
+
+
+def dig(value: object, path: str) -> object:
+    """What a dotted path such as `metrics.score` or `readings.0` leads to, or None."""
+    if isinstance(value, Mapping) and path in value:
+        return value[path]
+    for key in path.split("."):
+        if isinstance(value, Mapping):
+            value = value.get(key)
+        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            return None
+    return value

@@ -1,0 +1,121 @@
+"""Labels name states and actions.
+
+A label is the same whether it came from JSON, a CSV cell or the command line. So text that
+spells a number or a list the plain way (`3`, `3.0`, `[2, 3]`, `(2, 3)`) is that number or list,
+and all other text (`0010`, `1e3`, `1.10`) stays text.
+"""
+
+import ast
+import json
+import math
+import re
+import reprlib
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TypeAlias
+
+from stream_q.core import limits
+
+Scalar: TypeAlias = int | float | str
+Label: TypeAlias = Scalar | tuple[Scalar, ...]
+
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]*|-0(?=\.))(\.0+)?")
+_FRACTION = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?")
+_TOO_LONG = f"a label is limited to {limits.LABEL_BYTES} bytes"
+
+
+def label(value: object) -> Label:
+    """The one form of a label. Raises ValueError for a value that cannot be one."""
+    if isinstance(value, str):
+        if len(value) > limits.LABEL_BYTES:
+            raise ValueError(_TOO_LONG)
+        return _from_text(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if not isinstance(value, list | tuple):
+        return _scalar(value)
+    if not 0 < len(value) <= limits.LABEL_ITEMS:
+        raise ValueError(f"a list label has 1 to {limits.LABEL_ITEMS} items, not {len(value)}")
+    items = tuple(map(_scalar, value))
+    if len(spell(items).encode()) > limits.LABEL_BYTES:
+        raise ValueError(_TOO_LONG)
+    return items
+
+
+@lru_cache(maxsize=16_384)
+def _from_text(text: str) -> Label:
+    scalar = _scalar(text)
+    if text[0] + text[-1] in ("[]", "()"):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                if isinstance(items := parse(text), list | tuple):
+                    return label(items)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+    return scalar
+
+
+def _scalar(value: object) -> Scalar:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        if value.bit_length() > 64 and abs(value) >= 10**limits.LABEL_BYTES:
+            raise ValueError(_TOO_LONG)
+        return int(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return int(value) if value.is_integer() else float(value)
+    if isinstance(value, str) and value:
+        if len(value.encode()) > limits.LABEL_BYTES:
+            raise ValueError(_TOO_LONG)
+        if whole := _WHOLE.fullmatch(value):
+            return int(whole[1])
+        if _FRACTION.fullmatch(value) and repr(float(value)) == value:
+            return float(value)
+        return value.lower() if value.lower() in ("true", "false") else str(value)
+    if hasattr(value, "item"):
+        return _scalar(value.item())
+    if isinstance(value, dict):
+        raise ValueError("an object is not a label; give the table bins to turn it into a state")
+    raise ValueError(f"{brief(value)} is not a label (a number, text or a short list of them)")
+
+
+def spell(value: Label) -> str:
+    """A label as text, such that `label` reads it back."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, tuple) else str(value)
+
+
+def order(value: Label) -> tuple[object, ...]:
+    """A sort key for mixed labels: numbers, then text, then lists."""
+    if isinstance(value, tuple):
+        return (2, tuple(map(order, value)))
+    return (int(isinstance(value, str)), value)
+
+
+def brief(value: object) -> str:
+    """Any value, short enough for an error message."""
+    return "null" if value is None else reprlib.repr(value)[:80]
+
+
+def listing(values: Iterable[Label], most: int = 10) -> str:
+    """The first few labels, for a message."""
+    texts = [printable(spell(value))[:40] for value in values]
+    more = f", ... ({len(texts)} in all)" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def printable(text: str) -> str:
+    """Text with control characters escaped, so that it cannot steer a terminal or forge a log."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def check_name(name: str, kind: str = "table") -> str:
+    """A table or device name, which must fit in one level of a topic."""
+    fits = name.isprintable() and 0 < len(name.encode()) <= limits.NAME_BYTES
+    if not fits or set(name) & set("/+#"):
+        raise ValueError(
+            f"a {kind} name has 1 to {limits.NAME_BYTES} bytes of printable text "
+            f"without / + or #, which {brief(name)} has not"
+        )
+    return name

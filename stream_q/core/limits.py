@@ -1,0 +1,16 @@
+"""Every bound on input and on what is remembered. `docs/messages.md` lists them for users."""
+
+MESSAGE_BYTES = 16 * 2**20
+LABEL_BYTES = 1024
+LABEL_ITEMS = 64
+NAME_BYTES = 128
+NESTING = 8
+REWARD = 1e100
+ACTIONS = 65_535
+BINS = 10_000
+CELLS = 100_000_000
+TABLES = 100_000
+SOURCES = 100_000
+REJECTS = 10_000
+REJECTS_PER_TABLE = 1_000
+REJECT_BYTES = 256

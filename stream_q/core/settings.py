@@ -1,0 +1,160 @@
+"""What a table learns under. Settings are stored with the table and journalled when they change."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any
+
+from stream_q.core import limits
+from stream_q.core.bins import Bin
+from stream_q.core.errors import UsageError
+from stream_q.core.grid import Grid
+from stream_q.core.labels import Label, brief, label, listing
+
+FIELDS = ("state", "action", "reward", "next_state", "done", "truncated", "next_actions")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One table's settings; `docs/settings.md` explains each."""
+
+    actions: tuple[Label, ...] = ()
+    states: int | None = None
+    bins: tuple[Bin, ...] = ()
+    alpha: float = 0.1
+    gamma: float = 0.9
+    alpha_decay: float = 0.0
+    alpha_min: float = 0.001
+    explore: str = "epsilon"
+    epsilon: float = 0.1
+    epsilon_decay: float = 1.0
+    epsilon_min: float = 0.01
+    ucb: float = 1.0
+    fallback: Label | None = None
+    max_silence: float = 3600.0
+    fields: tuple[tuple[str, str], ...] = ()
+    grid: Grid | None = None
+
+    def updated(self, options: Mapping[str, Any]) -> "Settings":
+        """These settings with some replaced by users' values. None leaves one as it is."""
+        changes = {}
+        for name, value in options.items():
+            if name not in _PARSERS:
+                raise UsageError(f"{name!r} is not a table setting: use {', '.join(_PARSERS)}.")
+            try:
+                if value is not None:
+                    changes[name] = _PARSERS[name](value)
+            except (ValueError, TypeError, AttributeError) as error:
+                raise UsageError(f"Bad {name}: {error}.") from None
+        new = replace(self, **changes)
+        if new.actions and new.fallback is not None and new.fallback not in new.actions:
+            raise UsageError(f"The fallback must be one of the actions: {listing(new.actions)}.")
+        if new.states and new.bins:
+            raise UsageError("A table has either declared states or bins: drop one of the two.")
+        return new
+
+    def continued(self, options: Mapping[str, Any], table: str) -> "Settings":
+        """`updated`, for a table that exists: what gives its cells their meaning cannot change."""
+        new = self.updated(options)
+        if set(new.actions) == set(self.actions):
+            new = replace(new, actions=self.actions)
+        for name in ("actions", "states", "bins"):
+            if getattr(new, name) != getattr(self, name):
+                raise UsageError(
+                    f"Table {table!r} was created with {self._describe(name)}, not "
+                    f"{new._describe(name)}. Leave that setting out, or use another table or "
+                    "data folder."
+                )
+        return new
+
+    def _describe(self, name: str) -> str:
+        if name == "actions":
+            return f"the actions {listing(self.actions)}"
+        return f"{name} {value}" if (value := self.options()[name]) else f"no declared {name}"
+
+    def options(self) -> dict[str, Any]:
+        """The plain form that `updated` reads."""
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "actions": list(self.actions),
+            "bins": {b.field: {"low": b.low, "high": b.high, "count": b.count} for b in self.bins},
+            "fields": dict(self.fields),
+            "grid": self.grid and str(self.grid),
+        }
+
+
+def _actions(value: Any) -> tuple[Label, ...]:
+    if isinstance(value, str):
+        if value.strip().lstrip("-").isdecimal():
+            value = int(value)
+        else:
+            value = [name.strip() for name in value.split(",")]
+    if type(value) is int:
+        value = range(value)
+    if not isinstance(value, list | tuple | range) or not 0 < len(value[: 2**17]) <= limits.ACTIONS:
+        raise ValueError(f"give a count of 1 to {limits.ACTIONS:,}, or a comma list of names")
+    actions = tuple(map(label, value))
+    if len(set(actions)) < len(actions):
+        raise ValueError(f"an action appears twice in {listing(actions)}")
+    return actions
+
+
+def _states(value: Any) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError(f"must be a whole number of at least 1, not {brief(value)}")
+    return value
+
+
+def _bins(value: Any) -> tuple[Bin, ...]:
+    try:
+        return tuple(Bin(field, **bounds) for field, bounds in value.items())
+    except (TypeError, AttributeError):
+        raise ValueError("write each as temperature = {low = 15, high = 25, count = 10}") from None
+
+
+def _explore(value: Any) -> str:
+    if (name := value.lower()) not in ("epsilon", "ucb", "none"):
+        raise ValueError(f"choose epsilon, ucb or none, not {brief(value)}")
+    return str(name)
+
+
+def _fields(value: Any) -> tuple[tuple[str, str], ...]:
+    pairs = value.items() if isinstance(value, Mapping) else (v.partition("=")[::2] for v in value)
+    found = {name.strip().lower().replace("terminated", "done"): p.strip() for name, p in pairs}
+    for name, path in found.items():
+        if name not in FIELDS or not path:
+            raise ValueError(f"write NAME=PATH with a NAME of {', '.join(FIELDS)}; got {name!r}")
+    return tuple(sorted(found.items()))
+
+
+def _number(high: float = math.inf, *, zero: bool = True) -> Callable[[Any], float]:
+    def parse(value: Any) -> float:
+        real = isinstance(value, Real) and not isinstance(value, bool)
+        number = float(value) if real else math.nan
+        if not (0 <= number <= high and math.isfinite(number) and (zero or number)):
+            ceiling = f" and at most {high:g}" if high < math.inf else ""
+            floor = "at least 0" if zero else "above 0"
+            raise ValueError(f"must be a number {floor}{ceiling}, not {brief(value)}")
+        return number
+
+    return parse
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "actions": _actions,
+    "states": _states,
+    "bins": _bins,
+    "alpha": _number(1, zero=False),
+    "gamma": _number(1),
+    "alpha_decay": _number(1e6),
+    "alpha_min": _number(1, zero=False),
+    "explore": _explore,
+    "epsilon": _number(1),
+    "epsilon_decay": _number(1, zero=False),
+    "epsilon_min": _number(1),
+    "ucb": _number(),
+    "fallback": label,
+    "max_silence": _number(zero=False),
+    "fields": _fields,
+    "grid": Grid.parse,
+}
