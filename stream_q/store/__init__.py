@@ -1,0 +1,1 @@
+"""The data folder: journal, snapshots, rejects and recovery, in one SQLite database."""

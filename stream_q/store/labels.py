@@ -1,0 +1,75 @@
+"""The labels of a table's states, in the order of their numbers: one line of JSON each.
+
+Lines let a query find one state among millions with a byte search, without parsing the rest.
+"""
+
+import json
+import zlib
+from collections.abc import Sequence
+
+from stream_q.core.labels import Label
+from stream_q.store.database import Damaged, Stored
+
+_CHUNK_BYTES = 2**16
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def _lines(labels: Sequence[Label]) -> bytes:
+    texts = [str(value) if type(value) is int else _encode(value) for value in labels]
+    return "\n".join([*texts, ""]).encode()
+
+
+def append(stored: Stored, first: int, labels: Sequence[Label]) -> None:
+    if labels:
+        _insert(stored, first, _lines(labels))
+
+
+def _insert(stored: Stored, first: int, lines: bytes) -> None:
+    values = (first, lines.count(b"\n"), zlib.crc32(lines, first), lines)
+    stored.run("INSERT INTO labels VALUES (?, ?, ?, ?, ?)", *values)
+
+
+def count(stored: Stored) -> int:
+    query = "SELECT first + count FROM labels WHERE table_id = ? ORDER BY first DESC LIMIT 1"
+    row = stored.run(query).fetchone()
+    return int(row[0]) if row else 0
+
+
+def read(stored: Stored, start: int = 0) -> bytes:
+    """The lines from the chunk that begins at state number `start`."""
+    chunks = []
+    query = "SELECT count, checksum, lines FROM labels WHERE table_id = ? AND first >= ?"
+    for size, checksum, lines in stored.run(f"{query} ORDER BY first", start):
+        if not isinstance(lines, bytes) or zlib.crc32(lines, start) != checksum:
+            raise Damaged(f"The journal of table {stored.name!r} is damaged at state {start}")
+        chunks.append(lines)
+        start += size
+    return b"".join(chunks)
+
+
+def parse(lines: bytes) -> list[Label]:
+    values = json.loads(b"[" + lines[:-1].replace(b"\n", b",") + b"]")
+    return [tuple(value) if type(value) is list else value for value in values]
+
+
+def find(lines: bytes, state: Label) -> int | None:
+    """The number of a state."""
+    line = _lines([state])
+    if lines.startswith(line):
+        return 0
+    offset = lines.find(b"\n" + line)
+    return None if offset < 0 else lines.count(b"\n", 0, offset + 1)
+
+
+def compact(stored: Stored) -> None:
+    """Join the small chunks at the end, which a slow stream leaves one per state."""
+    small = []
+    query = "SELECT first, length(lines) FROM labels WHERE table_id = ? ORDER BY first DESC"
+    for first, size in stored.run(query):
+        if size >= _CHUNK_BYTES:
+            break
+        small.append(first)
+    if len(small) > 16:
+        lines = read(stored, small[-1])
+        stored.run("DELETE FROM labels WHERE table_id = ? AND first >= ?", small[-1])
+        _insert(stored, small[-1], lines)

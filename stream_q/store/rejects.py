@@ -1,0 +1,42 @@
+"""Rejects: the latest bad input and its reasons, bounded in number and size."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stream_q.core import limits
+from stream_q.store.database import Database, Stored
+
+
+class Reject(NamedTuple):
+    time: float
+    topic: str
+    reason: str
+    payload: bytes
+
+
+def append(db: Database, stored: Stored | None, rejects: Sequence[Reject]) -> None:
+    """Keep rejects of one table, or of none, and forget the oldest beyond the limits."""
+    table_id, most = stored and stored.id, limits.REJECT_BYTES
+    db.sql.executemany(
+        "INSERT INTO rejects VALUES (NULL, ?, ?, ?, ?, ?)",
+        [(table_id, r.time, r.topic[:most], r.reason[:most], r.payload[:most]) for r in rejects],
+    )
+    db.sql.execute(
+        "DELETE FROM rejects WHERE table_id IS ?1 AND id <= "
+        "(SELECT id FROM rejects WHERE table_id IS ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
+        (table_id, limits.REJECTS_PER_TABLE),
+    )
+    (count,) = db.sql.execute("SELECT count(*) FROM rejects").fetchone()
+    if count > limits.REJECTS:
+        oldest = "SELECT id FROM rejects ORDER BY id LIMIT ?"
+        db.sql.execute(f"DELETE FROM rejects WHERE id IN ({oldest})", (count - limits.REJECTS,))
+
+
+def latest(db: Database, stored: Stored | None, count: int) -> list[Reject]:
+    """A table's latest rejects and those that no table could take, oldest first."""
+    rows = db.sql.execute(
+        "SELECT time, topic, reason, payload FROM rejects WHERE table_id = ? OR table_id IS NULL "
+        "ORDER BY id DESC LIMIT ?",
+        (stored and stored.id, count),
+    )
+    return [Reject(*row) for row in rows][::-1]
