@@ -1,0 +1,1 @@
+"""Bytes and files to validated transitions, and tables to files."""

@@ -1,0 +1,87 @@
+"""Reading JSON Lines and JSON arrays of any length, an item at a time."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, TextIO
+
+from stream_q.core import limits
+from stream_q.formats.messages import is_batch, parse_json
+from stream_q.formats.rows import Bad
+
+_CHUNK = 2**16
+_WRAPPER = re.compile(r'"transitions"\s*:\s*\[')
+_SPACE = re.compile(r"\s*")
+
+Items = Iterator[tuple[int, Any]]
+
+
+def from_lines(lines: Iterable[str]) -> Items:
+    """Each line is a message: a transition or a batch. Yields line numbers and items."""
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            value = parse_json(line.encode())
+        except ValueError as error:
+            yield number, Bad(str(error))
+            continue
+        if isinstance(value, dict) and isinstance(value.get("transitions"), list):
+            value = value["transitions"]
+        for item in value if isinstance(value, list) and is_batch(value) else [value]:
+            yield number, item
+
+
+def array_start(head: str) -> int | None:
+    """Where the items begin, if the file is one array rather than a message to a line."""
+    text = head.lstrip()
+    first = text.partition("\n")[0]
+    if first.count("[") + first.count("{") == first.count("]") + first.count("}"):
+        return None
+    with suppress(ValueError):  # the brackets may be inside a label
+        parse_json(first.encode())
+        return None
+    if re.match(r"\[\s*[\[{\]]", text):
+        return head.index("[") + 1
+    wrapper = _WRAPPER.search(head) if text.startswith("{") else None
+    return wrapper.end() if wrapper else None
+
+
+def from_array(stream: TextIO, head: str, start: int) -> Items:
+    """The items of the array that opens just before `head[start]`, and their line numbers."""
+    decoder = json.JSONDecoder()
+    text, at, line = head, start, head.count("\n", 0, start) + 1
+    wrapped, expect_item = "{" in head[:start], True
+    while True:
+        try:
+            begin = _skip_space(text, at)
+            if text[begin] == "]":
+                break
+            if expect_item:
+                item, end = decoder.raw_decode(text, begin)
+                text[end]  # a number at the end of the buffer may go on
+            elif text[begin] == ",":
+                end = begin + 1
+            else:
+                raise json.JSONDecodeError("Expecting ',' or ']'", text, begin)
+        except (json.JSONDecodeError, IndexError, RecursionError) as error:
+            rest = text[at:]
+            more = stream.read(max(_CHUNK, len(rest))) if len(rest) <= limits.MESSAGE_BYTES else ""
+            if not more:
+                line += text.count("\n", at, getattr(error, "pos", at))
+                cause = getattr(error, "msg", "it is cut short or nested too deeply")
+                raise ValueError(f"line {line}: not valid JSON: {cause}") from None
+            text, at = rest + more, 0
+            continue
+        if expect_item:
+            yield line + text.count("\n", at, begin), item
+        line += text.count("\n", at, end)
+        at, expect_item = end, not expect_item
+    if not wrapped and (text[begin + 1 :] + stream.read(_CHUNK)).strip():
+        raise ValueError(f"line {line}: more text follows the array; keep one array to a file")
+
+
+def _skip_space(text: str, at: int) -> int:
+    space = _SPACE.match(text, at)
+    return space.end() if space else at

@@ -1,0 +1,190 @@
+"""Payloads to validated rows and requests. Nothing but ValueError leaves this module."""
+
+import csv
+import re
+import zlib
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, Strict, TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+
+from stream_q.core import limits
+from stream_q.core.devices import Observation
+from stream_q.core.transitions import Row
+from stream_q.formats import models
+from stream_q.formats.rows import Bad, Shape
+
+# The common case, whole-number labels in arrays, validated straight from the bytes.
+_Whole = Annotated[int, Strict(), Field(ge=-(2**62), le=2**62)]
+_Simple = tuple[_Whole, _Whole, Annotated[models.Number, Strict()], _Whole, bool]
+_ONE = TypeAdapter(_Simple).validator
+_MANY = TypeAdapter(Annotated[list[_Simple], Field(fail_fast=True)]).validator
+
+_PYTHON_WORD = re.compile(rb'"(?:[^"\\]|\\.)*+"?|True|False|None')
+_JSON_WORDS = {b"True": b"true", b"False": b"false", b"None": b"null"}
+_REASONS_PER_MESSAGE = 100
+_ANOTHER = Bad("one of many bad rows in this message")
+_ENVELOPE = ("source", "seq", "ordered")
+
+
+class Decoded(NamedTuple):
+    rows: Sequence[Row | Bad]
+    numbered: models.Numbered | None = None
+
+    def checksum(self, start: int, stop: int) -> int:
+        """Of what some rows mean, however they were spelled."""
+        rows = [None if type(row) is Bad else row for row in self.rows[start:stop]]
+        return zlib.crc32(to_json(rows))
+
+
+def simple(payload: bytes) -> list[Row] | None:
+    """A fast path for `decode` on a table without bins: its rows, or None if in doubt."""
+    try:
+        if len(payload) < 64 and payload[1:2] != b"[":
+            return [_ONE.validate_json(payload)]
+        if len(payload) > limits.MESSAGE_BYTES:
+            return None
+        if b"[" not in payload[1:16]:
+            return [_ONE.validate_json(payload)]
+        rows: list[Row] = _MANY.validate_json(payload)
+    except ValidationError:
+        return None
+    return rows
+
+
+def decode(payload: bytes, shape: Shape) -> Decoded:
+    """The rows of a message in any form. A message that cannot be read is one bad row."""
+    try:
+        if not payload.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"[", b"{")):
+            return Decoded(_rows(_text_lines(payload), shape))
+        value = parse_json(payload)
+        if not isinstance(value, dict):
+            return Decoded(_rows(value if is_batch(value) else [value], shape))
+        if "transitions" not in value:
+            return Decoded(_rows([value], shape))
+        if isinstance(value["transitions"], list) and not any(key in value for key in _ENVELOPE):
+            return Decoded(_rows(value["transitions"], shape))
+        numbered = models.Numbered.model_validate(value)
+        items = numbered.transitions
+        return Decoded(
+            _rows(items if is_batch(items) or len(items) != 5 else [items], shape), numbered
+        )
+    except ValueError as error:
+        return Decoded([Bad(models.reason(error))])
+
+
+def _rows(items: list[Any], shape: Shape) -> Sequence[Row | Bad]:
+    if not shape.bins and items and type(items[0]) is list:
+        try:
+            rows: list[Row | Bad] = _MANY.validate_python(items)
+            return rows
+        except ValidationError:
+            pass
+    rows, bad = [], 0
+    for index, item in enumerate(items):
+        try:
+            rows.append(shape.row(item))
+        except ValueError as error:
+            bad += 1
+            where = f"row {index}: " if len(items) > 1 else ""
+            rows.append(
+                _ANOTHER if bad > _REASONS_PER_MESSAGE else Bad(where + models.reason(error))
+            )
+    return rows
+
+
+def is_batch(items: list[Any]) -> bool:
+    """Whether an array holds transitions, rather than being one whose states are lists."""
+    if len(items) == 5 and not any(isinstance(items[i], list | dict) for i in (2, 4)):
+        return False
+    if any(isinstance(item, dict) or (isinstance(item, list) and len(item) == 5) for item in items):
+        return True
+    return all(isinstance(item, list) for item in items)
+
+
+def _checked(payload: bytes) -> str:
+    if len(payload) > limits.MESSAGE_BYTES:
+        raise ValueError(f"{len(payload):,} bytes is over the limit of 16 MiB")
+    try:
+        text = payload.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"not UTF-8 text (byte {error.start})") from None
+    if not text.strip():
+        raise ValueError("the message is empty")
+    return text
+
+
+def _text_lines(payload: bytes) -> list[list[str]]:
+    lines = (line for line in _checked(payload).splitlines() if line.strip())
+    try:
+        rows = [[c.strip() for c in row] for row in csv.reader(lines, skipinitialspace=True)]
+    except csv.Error as error:
+        raise ValueError(f"not a line of five values: {error}") from None
+    if not any(len(row) == 5 for row in rows):
+        raise ValueError("neither JSON nor a line of state,action,reward,next_state,done")
+    return rows
+
+
+def parse_json(payload: bytes) -> Any:
+    """JSON within the limits, also with Python's True, False and None."""
+    text = _checked(payload)
+    try:
+        value = from_json(text)
+    except ValueError as error:
+        if "recursion" in str(error):
+            raise ValueError(_TOO_DEEP) from None
+        try:
+            value = from_json(
+                _PYTHON_WORD.sub(lambda m: _JSON_WORDS.get(m[0], m[0]), text.encode())
+            )
+        except ValueError:
+            raise ValueError(f"not valid JSON: {error}") from None
+    if text.count("[") + text.count("{") > limits.NESTING:
+        _check_nesting(value)
+    return value
+
+
+_TOO_DEEP = f"nested deeper than {limits.NESTING} levels"
+
+
+def _check_nesting(value: object) -> None:
+    level: list[Any] = [value] if type(value) in (list, dict) else []
+    for _ in range(limits.NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is list or type(child) is dict
+        ]
+    if level:
+        raise ValueError(_TOO_DEEP)
+
+
+def parse_request(payload: bytes) -> dict[str, Any]:
+    request = parse_json(payload)
+    if not isinstance(request, dict):
+        raise ValueError('a request is an object, such as {"state": 0}')
+    return request
+
+
+def act(request: dict[str, Any], shape: Shape) -> models.Act:
+    asked = models.Act.model_validate(request | _request_fields(request, shape))
+    asked.state = shape.state("state", asked.state)
+    return asked
+
+
+def observation(request: dict[str, Any], shape: Shape) -> Observation:
+    seen = models.Observe.model_validate(request | _request_fields(request, shape))
+    state = None if seen.done and seen.state is None else shape.state("state", seen.state)
+    if seen.actions == [] and not seen.done:
+        raise ValueError("actions is empty, but the episode is not done")
+    actions = tuple(seen.actions) if seen.actions else None
+    return Observation(
+        state, seen.reward, seen.done, seen.truncated, seen.step, seen.action, actions
+    )
+
+
+def _request_fields(request: dict[str, Any], shape: Shape) -> dict[str, Any]:
+    # In a request, `actions` lists the legal ones and is no spelling of `action`.
+    return shape.values({key: value for key, value in request.items() if key != "actions"})

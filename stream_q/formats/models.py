@@ -1,0 +1,152 @@
+"""The messages, as pydantic models. `docs/asyncapi.json` takes its schemas from here."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema
+
+from stream_q.core import limits
+from stream_q.core.labels import brief, label
+
+SOURCE_PATTERN = r"^[A-Za-z0-9_.-]{1,64}$"
+MOST_ROWS = 1000
+
+_SCALAR = ["number", "string", "boolean"]
+_LABEL = {"type": [*_SCALAR, "array"], "items": {"type": _SCALAR}}
+
+
+def _flag(value: object) -> object:
+    return value.strip().removesuffix(".0") if isinstance(value, str) else value
+
+
+def _not_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {value}")
+    return value
+
+
+Flag = Annotated[bool, BeforeValidator(_flag)]
+Number = Annotated[float, Field(allow_inf_nan=False, ge=-limits.REWARD, le=limits.REWARD)]
+Reward = Annotated[Number, BeforeValidator(_not_flag)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+Label = Annotated[Any, BeforeValidator(label, json_schema_input_type=Any), WithJsonSchema(_LABEL)]
+# What a state may be depends on its table's bins, so the decoder checks it.
+State = Annotated[Any, WithJsonSchema(_LABEL | {"type": [*_SCALAR, "array", "object", "null"]})]
+Id = Annotated[Any, Field(description="Any JSON value, echoed in the reply.")]
+
+
+class Transition(BaseModel):
+    """One step. Also accepted as [state, action, reward, next_state, done]."""
+
+    state: State
+    action: Label
+    reward: Reward
+    next_state: State = None
+    done: Flag = False
+    truncated: Flag = False
+    next_actions: list[Label] | None = None
+
+
+class Numbered(BaseModel):
+    """Transitions numbered from `seq`, so that each is applied once and confirmed."""
+
+    source: Annotated[str, Field(pattern=SOURCE_PATTERN, coerce_numbers_to_str=True)]
+    seq: Count
+    transitions: list[Any]
+    ordered: Flag = Field(False, description="The publisher will resend from a gap.")
+    rows: Flag = Field(False, description="Put the updated rows in the receipt.")
+    grid: str | None = Field(None, description="The table's layout, for drawing it.")
+
+
+class StateRow(BaseModel):
+    """A state's values and visit counts, in the order of the table's actions."""
+
+    state: State
+    q: list[float]
+    visits: list[int]
+
+
+class Receipt(BaseModel):
+    """All of a source's transitions below `next` are on disk and applied."""
+
+    next: int
+    rejected: int = Field(0, description="How many of those were stored as rejects instead.")
+    gap: bool = Field(False, description="A later message was held back: resend from `next`.")
+    rows: list[StateRow] = []
+    error: str | None = Field(None, description="Why the learner has no table for this source.")
+
+
+class Read(BaseModel):
+    """Asks for live rows, or with no states for the table's settings."""
+
+    id: Id = None
+    states: list[State] = Field([], max_length=MOST_ROWS)
+
+
+class Rows(BaseModel):
+    """The reply to a read."""
+
+    id: Id = None
+    rows: list[StateRow] = []
+    settings: dict[str, Any] | None = None
+    error: str | None = None
+
+
+class Act(BaseModel):
+    """Asks for the best action in a state. Nothing is learned."""
+
+    state: State
+    id: Id = None
+    actions: list[Label] | None = Field(None, min_length=1, description="The legal actions.")
+
+
+class Observe(BaseModel):
+    """Reports the outcome of the last action, and asks for the next."""
+
+    state: State = None
+    reward: Reward | None = Field(None, description="Left out to start an episode.")
+    done: Flag = False
+    truncated: Flag = False
+    step: Count | None = Field(None, description="One more than the last; the same for a retry.")
+    action: Label | None = Field(None, description="The action that was really taken.")
+    actions: list[Label] | None = Field(None, description="The legal actions in `state`.")
+
+
+class Action(BaseModel):
+    """The reply to `act` or `observe`."""
+
+    action: Label | None
+    id: Id = None
+    step: int | None = None
+    error: str | None = None
+
+
+class Status(BaseModel):
+    """A table's counters; `docs/queries.md` explains each."""
+
+    table: str
+    applied: int
+    rejected: int
+    duplicates: int
+    missing: int
+    restarts: int
+    qos0: int
+    episodes: int
+    states: int
+    broker_dropped: int
+    sessions_lost: int
+    unrouted: int
+
+
+def reason(error: ValueError) -> str:
+    """One short line on what is wrong, naming the field and its value."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    found = error.errors(include_url=False)[0]
+    field = found["loc"][0] if found["loc"] else "the message"
+    if found["type"] == "missing":
+        return f"{field} is missing"
+    if found["type"] == "value_error":
+        return f"{field}: {found['ctx']['error']}"
+    if field == "reward":
+        return f"reward should be a finite number within 1e100, not {brief(found['input'])}"
+    return f"{field}: {found['msg']}; got {brief(found['input'])}"

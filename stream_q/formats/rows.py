@@ -1,0 +1,109 @@
+"""One transition, in any of its forms, to a validated row."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from stream_q.core.bins import Bin, dig, state_of
+from stream_q.core.labels import Label, brief, label
+from stream_q.core.settings import FIELDS
+from stream_q.core.transitions import Row, make_row
+from stream_q.formats import models
+from stream_q.formats.fields import recognise
+
+_validate = models.Transition.__pydantic_validator__.validate_python
+
+
+class Bad(NamedTuple):
+    """Stands in for a row that could not be read."""
+
+    reason: str
+
+
+class Shape(NamedTuple):
+    """The settings that decide how a table's transitions are read."""
+
+    fields: tuple[tuple[str, str], ...] = ()
+    bins: tuple[Bin, ...] = ()
+
+    def row(self, item: object) -> Row:
+        """From an array or an object. Raises ValueError; `models.reason` words it."""
+        return self.validated(self.values(item))
+
+    def values(self, item: object) -> dict[str, Any]:
+        """An array's or an object's values, under the fields' own names."""
+        if isinstance(item, dict):
+            return self._named(item)
+        if not isinstance(item, list | tuple):
+            raise ValueError(f"a transition is an array or an object, not {brief(item)}")
+        if len(item) != 5:
+            raise ValueError(
+                f"expected 5 items [state, action, reward, next_state, done], not {len(item)}"
+            )
+        return dict(zip(FIELDS, item, strict=False))
+
+    def validated(self, values: dict[str, Any]) -> Row:
+        if "next_actions" in values:
+            values["next_actions"] = _listed(values["next_actions"])
+        given: models.Transition = _validate(values)
+        absent = given.next_state is None or (given.done and given.next_state == "")
+        return make_row(
+            self.state("state", given.state),
+            given.action,
+            given.reward,
+            None if absent else self.state("next_state", given.next_state),
+            given.done,
+            given.truncated,
+            given.next_actions,
+        )
+
+    def state(self, field: str, value: object) -> Label:
+        try:
+            return state_of(value, self.bins)
+        except ValueError as error:
+            raise ValueError(f"{field}: {error}") from None
+
+    def _named(self, item: Mapping[str, Any]) -> dict[str, Any]:
+        paths = self.paths(tuple(item))
+        values = {f: item[p] if p in item else dig(item, p) for f, p in paths.items()}
+        if self.bins and "state" not in paths:
+            for field, prefix in (("state", ""), ("next_state", "next_")):
+                reading = {each.field: dig(item, prefix + each.field) for each in self.bins}
+                if any(value is not None for value in reading.values()):
+                    values.setdefault(field, reading)
+        for field, _ in self.fields:
+            if values[field] is None:
+                del values[field]
+        return values
+
+    def paths(self, names: tuple[str, ...]) -> dict[str, str]:
+        small = len(names) <= 64 and sum(map(len, names)) <= 2048
+        return (_cached_paths if small else _paths)(names, self.fields)
+
+    def lacking(self, names: Sequence[str]) -> list[str]:
+        """The required fields that columns with these names do not provide."""
+        paths = self.paths(tuple(names))
+        found = {f for f, path in paths.items() if path in names or path.split(".")[0] in names}
+        for field, prefix in (("state", ""), ("next_state", "next_")):
+            if self.bins and all(prefix + each.field in names for each in self.bins):
+                found.add(field)
+        return [field for field in (*FIELDS[:4], *dict(self.fields)) if field not in found]
+
+
+def _paths(names: tuple[str, ...], fields: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return recognise(names, dict(fields))
+
+
+_cached_paths = lru_cache(maxsize=256)(_paths)
+
+
+def _listed(value: object) -> object:
+    """Legal actions as a cell holds them: `[0, 2]`, `up,down` or one action."""
+    if not isinstance(value, str):
+        return value
+    if value.strip() in ("", "[]", "()"):
+        return [] if value.strip() else None
+    parsed = label(value)
+    if isinstance(parsed, tuple):
+        return parsed
+    return [name.strip() for name in value.strip("[]()").split(",")]
