@@ -1,0 +1,1 @@
+"""The only package that imports an MQTT library: connections, topics and local brokers."""

@@ -1,0 +1,263 @@
+"""A connection through aiomqtt, adapted to a program that must not lose or delay messages.
+
+aiomqtt 2.5 acknowledges on arrival, queues without bound, hides `session_present` and waits for
+a timeout when a broker hangs up. `Link` changes those four things, by overriding the callbacks
+that aiomqtt gives to paho.
+"""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from typing import Any, NamedTuple, NoReturn
+
+import aiomqtt
+from paho.mqtt import client as paho
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from stream_q.mqtt.broker import CONNECT_TIMEOUT, KEEPALIVE, Broker, NotMqtt5
+
+# The broker's window for the learner. It replaces Mosquitto's default of 20, so that a burst
+# waits in flight and not in a queue that drops past 1,000.
+RECEIVE_MAXIMUM = 45_000
+_PACKETS_PER_TURN = 500
+
+
+class Received(NamedTuple):
+    topic: str
+    payload: bytes
+    packet_id: int | None  # None at QoS 0
+    duplicate: bool
+    retain: bool
+
+
+class Link(aiomqtt.Client):
+    """One connection, from `connect`. It is not reused once lost."""
+
+    def __init__(
+        self,
+        broker: Broker,
+        version5: bool,
+        deliver: Callable[[Received], None] | None,
+        session: "Session | None",
+        will: tuple[str, bytes] | None,
+    ) -> None:
+        kept = bool(session and session.persistent)
+        super().__init__(
+            broker.host,
+            broker.port,
+            identifier=session and session.identity,
+            username=broker.username,
+            password=broker.password,
+            protocol=aiomqtt.ProtocolVersion.V5 if version5 else aiomqtt.ProtocolVersion.V311,
+            clean_session=None if version5 else not kept,
+            clean_start=not kept if version5 else paho.MQTT_CLEAN_START_FIRST_ONLY,
+            properties=_session_properties(session) if version5 and session else None,
+            transport="websockets" if broker.websockets else "tcp",
+            websocket_path=broker.path if broker.websockets else None,
+            tls_context=broker.tls,
+            keepalive=KEEPALIVE,
+            timeout=CONNECT_TIMEOUT,
+            will=will and aiomqtt.Will(*will, qos=1, retain=True),
+        )
+        self.broker, self.version5, self.session_present = broker, version5, False
+        self._deliver = deliver
+        self._complaints: list[str] = []
+        self._paused = self._arrived = False
+        self._client.manual_ack_set(session is not None)
+        self._client.disable_logger()
+        self._client.on_log = self._note_complaint
+
+    def send(
+        self, topic: str, payload: bytes, *, qos: int = 0, retain: bool = False, expiry: int = 0
+    ) -> None:
+        """Publish without waiting. With MQTT 5, the broker drops it after `expiry` seconds."""
+        properties = _expiring(expiry) if expiry and self.version5 else None
+        self._client.publish(topic, payload, qos, retain, properties)
+        self._client.loop_write()
+
+    def acknowledge(self, packet_ids: Sequence[int]) -> None:
+        for packet_id in packet_ids:
+            self._client.ack(packet_id, 1)
+        self._client.loop_write()
+
+    async def listen(
+        self, topics: Sequence[str], qos: int = 0, timeout: float | None = None
+    ) -> None:
+        """Subscribe, and raise if the broker refuses."""
+        subscribing = self.subscribe([(topic, qos) for topic in topics], timeout=timeout)
+        try:
+            codes = await subscribing
+        except aiomqtt.MqttError:
+            raise self.broker.lost() from None
+        for topic, code in zip(topics, codes, strict=False):
+            if getattr(code, "value", 0) >= 0x80:
+                raise self.broker.denied(topic)
+
+    def forget(self, topic: str) -> None:
+        self._client.on_unsubscribe = None
+        self._client.unsubscribe(topic)
+
+    async def lost(self) -> NoReturn:
+        """Wait for the connection to end, and raise Unreachable then."""
+        await asyncio.wait([self._disconnected])
+        raise self.broker.lost()
+
+    def pause(self, paused: bool) -> None:
+        """Stop or resume reading, which leaves further messages with the broker."""
+        sock = self._client.socket()
+        if sock is not None and paused != self._paused:
+            self._paused = paused
+            if paused:
+                self._loop.remove_reader(sock.fileno())
+            else:
+                self._watch()
+
+    def _watch(self) -> None:
+        if (sock := self._client.socket()) is not None:
+            self._loop.add_reader(sock.fileno(), self._read)
+            self._loop.call_soon(self._read)
+
+    def _read(self) -> None:
+        try:
+            for _ in range(_PACKETS_PER_TURN):
+                self._arrived = False
+                if self._paused or self._client.loop_read() or not self._arrived:
+                    break
+            # TLS may hold decrypted bytes that the socket will not signal again.
+            if not self._paused and getattr(self._client.socket(), "pending", int)():
+                self._loop.call_soon(self._read)
+        except Exception as error:
+            self._end(error)
+
+    def _on_socket_open(self, client: paho.Client, userdata: Any, sock: Any) -> None:
+        raw = getattr(sock, "_socket", sock)  # under the WebSocket wrapper
+        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def _on_socket_register_write(self, client: paho.Client, userdata: Any, sock: Any) -> None:
+        def watch() -> None:
+            if client.socket() == sock and client.want_write():
+                self._loop.add_writer(sock.fileno(), client.loop_write)
+
+        # `send` has usually written everything by the time this runs.
+        self._loop.call_soon_threadsafe(watch)
+
+    def _client_connect(self) -> None:
+        super()._client_connect()
+        self._loop.call_soon_threadsafe(self._start)
+
+    def _start(self) -> None:
+        self._watch()
+        self._misc_task = self._loop.create_task(self._misc_loop())
+
+    def _on_connect(self, client: paho.Client, userdata: Any, flags: Any, *rest: Any) -> None:
+        self.session_present = flags.session_present
+        client.on_log = None
+        super()._on_connect(client, userdata, flags, *rest)
+
+    def _on_disconnect(
+        self, client: paho.Client, userdata: Any, flags: Any, code: Any, *rest: Any
+    ) -> None:
+        self._end(None)
+
+    def _end(self, error: Exception | None) -> None:
+        if not self._connected.done():
+            self._connected.set_exception(
+                self.broker.hung_up(" ".join(self._complaints) + str(error))
+            )
+        if not self._disconnected.done():
+            self._disconnected.set_result(None)
+        for waiting in self._pending_subscribes.values():
+            if not waiting.done():
+                waiting.set_exception(aiomqtt.MqttError())
+
+    def _on_message(self, client: paho.Client, userdata: Any, message: paho.MQTTMessage) -> None:
+        self._arrived = True
+        if self._deliver:
+            packet_id = message.mid if message.qos else None
+            flags = bool(message.dup), bool(message.retain)
+            self._deliver(Received(message.topic, bytes(message.payload), packet_id, *flags))
+
+    def _note_complaint(self, client: paho.Client, userdata: Any, level: int, text: str) -> None:
+        # paho reports a TLS alert during the handshake nowhere but in its log.
+        if level == paho.MQTT_LOG_ERR:
+            self._complaints.append(text)
+
+    async def _open(self) -> None:
+        try:
+            await self.__aenter__()
+        except aiomqtt.MqttCodeError as error:
+            raise self.broker.refusal(getattr(error.rc, "value", 0), str(error.rc)) from None
+        except aiomqtt.MqttError as error:
+            cause = error.__context__
+            if isinstance(cause, paho.WebsocketConnectionError | ssl.SSLEOFError):
+                cause = None
+            raise self.broker.failure(cause) from None
+
+    async def _close(self) -> None:
+        self._deliver = None
+        self.pause(False)
+        try:
+            if self._client.is_connected():
+                self._client.disconnect()
+                await asyncio.wait([self._disconnected], timeout=1)
+        finally:
+            self._client._sock_close()
+            if self._connected.done() and not self._connected.cancelled():
+                self._connected.exception()
+
+
+class Session(NamedTuple):
+    """The learner's subscription, whose messages are acknowledged by hand."""
+
+    identity: str
+    persistent: bool = True
+
+    @property
+    def expiry(self) -> int:
+        return 0xFFFF_FFFF if self.persistent else 0  # never, or on disconnecting
+
+
+def _session_properties(session: Session) -> Properties:
+    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+    properties.SessionExpiryInterval = session.expiry
+    properties.ReceiveMaximum = RECEIVE_MAXIMUM
+    return properties
+
+
+@cache
+def _expiring(seconds: int) -> Properties:
+    properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+    properties.MessageExpiryInterval = seconds
+    return properties
+
+
+@asynccontextmanager
+async def connect(
+    broker: Broker,
+    deliver: Callable[[Received], None] | None = None,
+    *,
+    version5: bool | None = False,
+    session: Session | None = None,
+    will: tuple[str, bytes] | None = None,
+) -> AsyncIterator[Link]:
+    """Connect, or raise Unreachable or Refused. With `version5` None, try MQTT 5 and then 3.1.1."""
+    if broker.protocol != "auto":
+        version5 = broker.protocol == "5"
+    for version in (True, False) if version5 is None else (version5,):
+        link = Link(broker, version, deliver, session, will)
+        try:
+            try:
+                await link._open()
+            except NotMqtt5:
+                if version and version5 is None:
+                    continue
+                raise
+            yield link
+            return
+        finally:
+            with suppress(OSError):
+                await link._close()

@@ -1,0 +1,158 @@
+"""The intake for MQTT 5 over TCP or TLS: large reads from a stream, through the mqtt5 codec."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+
+import mqtt5
+
+from stream_q.mqtt.broker import CONNECT_TIMEOUT, KEEPALIVE, Broker, Unreachable, Unreadable
+from stream_q.mqtt.link import RECEIVE_MAXIMUM, Session
+from stream_q.mqtt.messages import BATCH_BYTES, BATCH_MESSAGES, Message
+
+
+@cache
+def _puback(packet_id: int) -> bytes:
+    return mqtt5.PubAckPacket(packet_id).write()
+
+
+class StreamIntake:
+    def __init__(self, broker: Broker, reader: asyncio.StreamReader, writer: asyncio.StreamWriter):
+        self.session_present = False
+        self._broker, self._reader, self._writer = broker, reader, writer
+        self._buffer = bytearray()
+        self._keepalive = KEEPALIVE
+        self._accepted = False
+        self._topic = ""
+        self._granted: Callable[[], None] = lambda: None
+
+    def subscribe(self, topic: str, granted: Callable[[], None], instead_of: str | None) -> None:
+        self._topic, self._granted = topic, granted
+        wanted = mqtt5.TopicFilter(
+            topic,
+            max_qos=mqtt5.QoS.AT_LEAST_ONCE,
+            retain_as_published=False,  # so that the flag marks the broker's stored copy only
+            retain_handling=mqtt5.RetainHandling.SEND_IF_SUBSCRIPTION_NOT_EXISTS,
+        )
+        self._writer.write(mqtt5.SubscribePacket(1, [wanted]).write())
+        if instead_of:
+            self._writer.write(mqtt5.UnsubscribePacket(2, [instead_of]).write())
+
+    async def receive(self) -> Sequence[Message]:
+        while not (messages := self._parse()):
+            if not await self._fill(1.5 * self._keepalive):
+                raise self._broker.lost()
+        return messages
+
+    async def acknowledge(self, messages: Sequence[Message]) -> None:
+        self._writer.write(b"".join([_puback(i) for m in messages if (i := m.packet_id)]))
+        try:
+            await self._writer.drain()
+        except OSError:
+            raise self._broker.lost() from None
+
+    def mark(self, topic: str, payload: bytes) -> None:
+        self._writer.write(mqtt5.PublishPacket(topic, payload).write())
+
+    async def _fill(self, timeout: float) -> bool:
+        try:
+            async with asyncio.timeout(timeout):
+                data = await self._reader.read(BATCH_BYTES)
+        except OSError:
+            return False
+        self._buffer += data
+        return bool(data)
+
+    def _parse(self, most: int = BATCH_MESSAGES) -> list[Message]:
+        messages: list[Message] = []
+        at = 0
+        with memoryview(self._buffer) as view:
+            for _ in range(most):
+                try:
+                    packet, size = mqtt5.read(view[at:])
+                except IndexError:  # the rest has not arrived
+                    break
+                except ValueError as error:
+                    if messages:
+                        break
+                    raise Unreadable(
+                        f"{self._broker} sent a packet that is not valid: {error}."
+                    ) from None
+                if type(packet) is mqtt5.PublishPacket:
+                    messages.append(packet)
+                elif messages and type(packet) is mqtt5.DisconnectPacket:
+                    break
+                else:
+                    self._handle(packet)
+                at += size
+        if at:
+            self._buffer = self._buffer[at:]
+        return messages
+
+    def _handle(self, packet: object) -> None:
+        if isinstance(packet, mqtt5.ConnAckPacket):
+            if packet.reason_code != mqtt5.ConnAckReasonCode.SUCCESS:
+                raise self._broker.refusal(int(packet.reason_code), packet.reason_code.name)
+            self._accepted, self.session_present = True, packet.session_present
+            self._keepalive = packet.server_keep_alive or KEEPALIVE
+        elif isinstance(packet, mqtt5.SubAckPacket):
+            if int(packet.reason_codes[0]) >= 0x80:
+                raise self._broker.denied(self._topic)
+            self._granted()
+        elif isinstance(packet, mqtt5.DisconnectPacket):
+            raise Unreachable(f"{self._broker} ended the connection: {packet.reason_code.name}.")
+
+    async def _greet(self, session: Session) -> None:
+        password = self._broker.password
+        # No Maximum Packet Size: a broker discards larger messages without telling anyone.
+        hello = mqtt5.ConnectPacket(
+            session.identity,
+            username=self._broker.username,
+            password=password.encode() if password else None,
+            clean_start=not session.persistent,
+            keep_alive=KEEPALIVE,
+            session_expiry_interval=session.expiry,
+            receive_max=RECEIVE_MAXIMUM,
+        )
+        self._writer.write(hello.write())
+        while not self._accepted:
+            if not await self._fill(CONNECT_TIMEOUT):
+                raise self._broker.lost()
+            self._parse(most=1)
+
+    async def _ping(self) -> None:
+        while not self._writer.is_closing():
+            self._writer.write(mqtt5.PingReqPacket().write())
+            await asyncio.sleep(self._keepalive / 2)
+
+    async def _leave(self) -> None:
+        # Closing with unread data resets the connection, which can lose the last acknowledgements.
+        with suppress(OSError):
+            async with asyncio.timeout(1):
+                if not self._writer.is_closing():
+                    self._writer.write(mqtt5.DisconnectPacket().write())
+                while await self._reader.read(BATCH_BYTES):
+                    pass
+
+
+@asynccontextmanager
+async def connect(broker: Broker, session: Session) -> AsyncIterator[StreamIntake]:
+    try:
+        async with asyncio.timeout(CONNECT_TIMEOUT):
+            streams = await asyncio.open_connection(
+                broker.host, broker.port, ssl=broker.tls, limit=BATCH_BYTES
+            )
+    except OSError as error:
+        raise broker.failure(error) from None
+    intake = StreamIntake(broker, *streams)
+    try:
+        await intake._greet(session)
+        pinging = asyncio.create_task(intake._ping())
+        try:
+            yield intake
+        finally:
+            pinging.cancel()
+            await intake._leave()
+    finally:
+        streams[1].transport.abort()

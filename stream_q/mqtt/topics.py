@@ -1,0 +1,110 @@
+"""Every topic name, and which table a message is for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from stream_q.core.errors import UsageError
+from stream_q.core.labels import check_name
+
+PREFIX = "stream-q"
+DROPPED = "$SYS/broker/publish/messages/dropped"
+REQUESTS = ("act", "observe", "read")
+_NAMED = ("receipts", "action", "rows", *REQUESTS)
+_LEARNERS = "_learners"
+_TABLE = "{table}"
+
+
+@dataclass(frozen=True)
+class Topics:
+    """`pattern` is where transitions arrive. Without `{table}` in it, they feed `table`."""
+
+    table: str = "default"
+    topic: str | None = None
+    prefix: str = PREFIX
+
+    def __post_init__(self) -> None:
+        try:
+            check_name(self.table)
+            for level in self.prefix.split("/"):
+                check_name(level, "prefix")
+        except ValueError as error:
+            raise UsageError(f"Choose another name: {error}.") from None
+        if self.pattern.startswith(("$share/", "$queue/")):
+            raise UsageError(
+                "A shared subscription deals messages out among learners, which breaks their "
+                "order. Subscribe directly, and split tables between learners by topic."
+            )
+        levels = self._levels
+        whole = all(lv in ("+", "#", _TABLE) or not set(lv) & set("+#{}") for lv in levels)
+        if (
+            not whole
+            or "#" in levels[:-1]
+            or levels.count(_TABLE) > 1
+            or not self.pattern.isprintable()
+        ):
+            raise UsageError(
+                f"The topic {self.pattern!r} is not valid. +, # and {_TABLE} each fill a whole "
+                f"level, # comes last, and {_TABLE} appears once."
+            )
+
+    @property
+    def pattern(self) -> str:
+        return self.topic or f"{self.prefix}/{_TABLE}/transitions"
+
+    @cached_property
+    def _levels(self) -> list[str]:
+        return self.pattern.split("/")
+
+    @property
+    def many_tables(self) -> bool:
+        return _TABLE in self._levels
+
+    @property
+    def subscription(self) -> str:
+        return self.pattern.replace(_TABLE, "+")
+
+    @property
+    def transitions(self) -> str:
+        """Where a publisher sends the transitions of `table`."""
+        if {"+", "#"} & set(self._levels):
+            raise UsageError(f"Cannot publish to {self.pattern!r}: give --topic without wildcards.")
+        return self.pattern.replace(_TABLE, self.table)
+
+    def table_of(self, topic: str) -> str | None:
+        """The table that a topic feeds, or None if the pattern does not match it."""
+        levels, table = topic.split("/"), self.table
+        for index, wanted in enumerate(self._levels):
+            if wanted == "#":
+                return table
+            if index == len(levels) or wanted not in ("+", _TABLE, levels[index]):
+                return None
+            if wanted == _TABLE:
+                table = levels[index]
+        return table if len(levels) == len(self._levels) else None
+
+    def of(self, table: str, *levels: str) -> str:
+        return "/".join((self.prefix, table, *levels))
+
+    def learner(self, identity: str, *levels: str) -> str:
+        """A learner's own topic, which holds its online state."""
+        return self.of(_LEARNERS, identity, *levels)
+
+    @property
+    def requests(self) -> list[str]:
+        return [self.of("+" if self.many_tables else self.table, kind, "+") for kind in REQUESTS]
+
+    def split(self, topic: str) -> list[str]:
+        """The levels below the prefix; none for a topic outside it."""
+        inside = topic.startswith(f"{self.prefix}/")
+        return topic[len(self.prefix) + 1 :].split("/") if inside else []
+
+    def is_own(self, topic: str) -> bool:
+        """Whether a topic carries requests or learners' output, which a wide pattern may match."""
+        match self.split(topic):
+            case [_, "status"]:
+                return True
+            case [table, *_] if table == _LEARNERS:
+                return True
+            case [_, kind, _]:
+                return kind in _NAMED
+        return False
