@@ -1,0 +1,1 @@
+"""The consumer, and all else that writes to a table."""

@@ -1,0 +1,201 @@
+"""The learner while it is connected: three connections, and the loops that serve them.
+
+Transitions come through the persistent session. Requests come through a session that ends with
+its connection, so that none waits behind a backlog or outlives a learner that is down. What we
+publish leaves through a third, since a broker holds back small packets on a two-way connection.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Any, NoReturn, Protocol, TypeVar
+
+from pydantic_core import to_json
+
+from stream_q.learner.engine import Engine
+from stream_q.learner.notices import Notices
+from stream_q.learner.requests import Reply
+from stream_q.mqtt.broker import Broker, Refused
+from stream_q.mqtt.intake import Intake, open_intake
+from stream_q.mqtt.link import Link, Received, Session, connect
+from stream_q.mqtt.messages import BATCH_BYTES, Message
+from stream_q.mqtt.redelivery import AckWindow, Redelivery
+from stream_q.mqtt.tasks import first_of
+from stream_q.mqtt.topics import DROPPED, Topics
+from stream_q.store.database import WriteFailed
+
+T = TypeVar("T")
+
+REPLY_SECONDS = 2
+_TICK = 0.25
+_RETRY_SECONDS = 1.0
+_MOST_REQUESTS = 2_000
+
+
+class Worker(Protocol):
+    """Runs a call on the engine's thread, so that the disk never holds up a keepalive."""
+
+    def __call__(self, call: Callable[..., T], /, *args: Any) -> Awaitable[T]: ...
+
+
+class Connection:
+    _in: Link
+    _out: Link
+
+    def __init__(
+        self, engine: Engine, work: Worker, topics: Topics, session: Session, notices: Notices
+    ):
+        self._engine, self._work, self._topics = engine, work, topics
+        self._session, self._notices = session, notices
+        self._online = topics.learner(session.identity)
+        self._marker = topics.learner(session.identity, "acknowledged")
+        self._window = AckWindow()
+        self._committing = asyncio.Lock()
+        self._asked = asyncio.Event()
+        self._requests: list[tuple[float, Message]] = []
+        self._request_bytes = 0
+        self._dropped: int | None = None
+        self._tick = time.monotonic()
+        self._deaf_until = 0.0
+
+    async def run(
+        self, broker: Broker, version5: bool | None, ready: Callable[[], None], stop: asyncio.Event
+    ) -> None:
+        """Serve until `stop` is set. Raises when a connection fails."""
+        kept = self._session.persistent
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            will = (self._online, self._state(online=False)) if kept else None
+            self._out = await enter(connect(broker, version5=version5, will=will))
+            self._in = await enter(connect(broker, self._hear))
+            await self._in.listen([*self._topics.requests, self._marker])
+            if kept:
+                with suppress(Refused):  # not every broker lets us see its counters
+                    await self._in.listen([DROPPED])
+            intake = await enter(open_intake(broker, self._session, self._out.version5))
+            tail = await self._work(self._engine.begin_session, intake.session_present, kept)
+            self._tick = time.monotonic()
+            self._announce(online=True)
+            stack.callback(self._announce, online=False)
+            intake.subscribe(self._topics.subscription, ready, self._engine.stale_subscription)
+            await first_of(
+                self._consume(intake, Redelivery(tail)),
+                self._answer(),
+                self._tend(),
+                self._beat(),
+                self._in.lost(),
+                self._out.lost(),
+                self._stopped(stop),
+            )
+            await self._publish_statuses()
+
+    async def _consume(self, intake: Intake, redelivery: Redelivery) -> NoReturn:
+        while True:
+            messages = await intake.receive()
+            await self._window.admit(len(messages), partial(intake.mark, self._marker))
+            new, again = redelivery.split(messages)
+            while not await self._commit(intake, messages, new, again):
+                await asyncio.sleep(_RETRY_SECONDS)
+            if self._engine.needs_tending:
+                await self._try(self._engine.tend)
+
+    async def _commit(
+        self,
+        intake: Intake,
+        messages: Sequence[Message],
+        new: Sequence[Message],
+        again: Sequence[Message],
+    ) -> bool:
+        async with self._committing:
+            receipts = await self._try(self._engine.commit, new, again)  # Steps 1 to 4.
+            if receipts is None:
+                return False
+            self._send(receipts)  # 5. Tell numbered sources.
+            await intake.acknowledge(messages)  # 6. Tell the broker.
+            return True
+
+    async def _try(self, call: Callable[..., T], *args: Any) -> T | None:
+        try:
+            return await self._work(call, *args)
+        except WriteFailed as error:
+            self._notices.warn("write", f"{error} Nothing is acknowledged until a write succeeds.")
+            return None
+
+    async def _stopped(self, stop: asyncio.Event) -> None:
+        await stop.wait()
+        await self._committing.acquire()
+
+    def _hear(self, message: Received) -> None:
+        if message.topic == self._marker:
+            self._window.hear(message.payload)
+        elif message.topic == DROPPED:
+            self._dropped = int(message.payload) if message.payload.isdigit() else None
+        elif not message.retain:  # a retained request is an old one
+            self._requests.append((self._sent_after(), message))
+            self._request_bytes += len(message.payload)
+            self._in.pause(
+                len(self._requests) >= _MOST_REQUESTS or self._request_bytes >= 4 * BATCH_BYTES
+            )
+            self._asked.set()
+
+    def _sent_after(self) -> float:
+        """When a request that is read now was sent, at the earliest."""
+        now = time.monotonic()
+        if now - self._tick > REPLY_SECONDS / 2 or now < self._deaf_until:
+            # This process stood still, and the request may have lain in the socket all the while.
+            self._deaf_until, self._tick = now + 0.02, now
+            return 0.0
+        return now
+
+    async def _beat(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_TICK)
+            self._sent_after()
+            self._tick = time.monotonic()
+
+    async def _answer(self) -> NoReturn:
+        while True:
+            await self._asked.wait()
+            self._asked.clear()
+            requests, self._requests, self._request_bytes = self._requests, [], 0
+            self._in.pause(False)
+            for deadline, reply in await self._try(self._answer_in_time, requests) or []:
+                if time.monotonic() < deadline:
+                    self._send([reply], expiry=REPLY_SECONDS)
+
+    def _answer_in_time(self, requests: list[tuple[float, Message]]) -> list[tuple[float, Reply]]:
+        now = time.monotonic()
+        fresh = [(sent + REPLY_SECONDS, m) for sent, m in requests if now - sent < REPLY_SECONDS]
+        if len(fresh) < len(requests):
+            self._engine.missed_requests()
+            self._notices.warn("late", "Requests came too late to be answered, and were dropped.")
+        replies = self._engine.answer([message for _, message in fresh])
+        return [(deadline, reply) for (deadline, _), reply in zip(fresh, replies, strict=True)]
+
+    async def _tend(self) -> NoReturn:
+        while True:
+            if self._dropped is not None:
+                dropped, self._dropped = self._dropped, None
+                await self._try(self._engine.note_dropped, dropped)
+            await self._try(self._engine.tend)
+            await self._publish_statuses()
+            await asyncio.sleep(2 * _TICK)
+
+    async def _publish_statuses(self) -> None:
+        if self._session.persistent:
+            self._send(await self._work(self._engine.statuses), retain=True)
+
+    def _send(self, replies: Sequence[Reply], *, retain: bool = False, expiry: int = 0) -> None:
+        for topic, body in replies:
+            self._out.send(topic, to_json(body), retain=retain, expiry=expiry)
+
+    def _state(self, *, online: bool) -> bytes:
+        topics = self._topics
+        table = None if topics.many_tables else topics.table
+        return to_json({"online": online, "topic": topics.pattern, "table": table})
+
+    def _announce(self, *, online: bool) -> None:
+        if self._session.persistent:
+            self._out.send(self._online, self._state(online=online), retain=True)

@@ -1,0 +1,226 @@
+"""Messages in, one transaction, and what to publish out. No network, and one thread at a time."""
+
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import groupby, islice
+from operator import attrgetter
+
+from stream_q.core import limits, rule
+from stream_q.formats import messages
+from stream_q.formats.rows import Shape
+from stream_q.learner.config import Config
+from stream_q.learner.feed import Feed
+from stream_q.learner.notices import Notices
+from stream_q.learner.requests import Reply, Requests
+from stream_q.learner.schedule import Schedule
+from stream_q.learner.tables import Tables
+from stream_q.mqtt.messages import Message
+from stream_q.mqtt.redelivery import TAIL, fingerprints
+from stream_q.mqtt.topics import Topics
+from stream_q.store import deliveries, rejects, sources
+from stream_q.store.database import LINK_COUNTERS, Database, WriteFailed
+from stream_q.store.rejects import Reject
+
+_topic = attrgetter("topic")
+_TIDY_AFTER = 5_000
+_STATUSES_PER_TURN = 200
+_SNAPSHOT_TURN_SECONDS = 0.02
+# With fewer rows to a message, the rule is too small a part of the work to be worth compiling.
+_LARGE_MESSAGE = 50
+
+
+class Engine:
+    def __init__(self, db: Database, config: Config, notices: Notices) -> None:
+        self._db, self._topics, self._notices = db, config.topics, notices
+        self._schedule = Schedule(config.snapshot_every, config.snapshot_interval)
+        self._untidy = self._batched = 0
+        self.needs_tending = False
+        with db.transaction():
+            # This write also syncs what a killed learner left unsynced, before we build on it.
+            self.identity: str = db.get("identity") or f"stream-q-{secrets.token_hex(7)}"
+            db.set("identity", self.identity)
+            db.set("started", time.time())
+            self._tables = Tables(db, config, notices)
+            self._earlier = self._earlier_topics()
+            self._counters: dict[str, int] = {name: db.get(name, 0) for name in LINK_COUNTERS}
+        self._requests = Requests(self._tables, config.topics)
+        self._unpublished: dict[str, None] = {}
+        for feed in self._tables.feeds.values():
+            self._changed(feed)
+
+    def _earlier_topics(self) -> Topics | None:
+        """The pattern before this one, whose messages the broker may still hold for us."""
+        now = [self._topics.table, self._topics.pattern, self._topics.prefix]
+        if (last := self._db.get("topics", now))[1] != now[1]:
+            self._db.set("earlier_topics", last)
+        self._db.set("topics", now)
+        earlier = self._db.get("earlier_topics")
+        return earlier and Topics(*earlier)
+
+    @property
+    def stale_subscription(self) -> str | None:
+        earlier = self._earlier.subscription if self._earlier else None
+        return None if earlier == self._topics.subscription else earlier
+
+    def begin_session(self, present: bool, persistent: bool) -> list[int]:
+        """Note a new connection. Returns the fingerprints that the broker may send again."""
+        self.missed_requests()
+        self._unpublished = dict.fromkeys(self._tables.feeds)
+        with self._transaction():
+            if not present:
+                deliveries.trim(self._db, 0)
+                if self._db.get("session"):
+                    self._count(
+                        "sessions_lost",
+                        1,
+                        "The broker lost this learner's session, with any plain messages that "
+                        "waited in it. Run it with `persistence true`, or number your messages.",
+                    )
+            self._db.set("session", persistent)
+            return deliveries.tail(self._db, TAIL)
+
+    def commit(self, new: Sequence[Message], again: Sequence[Message] = ()) -> list[Reply]:
+        """Steps 1 to 4 of `docs/durability.md`. Returns the receipts, which are now true."""
+        replies: list[Reply] = []
+        with self._transaction():
+            self._decode(new, again, replies)  # 1. Decode, and drop duplicates.
+            self._apply(len(new))  # 2. Compute the updates, and write the journal.
+            deliveries.append(self._db, fingerprints(new))  # 3. Write what spots a duplicate.
+            feeds = list(self._tables.touched.values())
+        # 4. The transaction has been synced to disk.
+        self._untidy += len(new)
+        for feed in feeds:
+            for source, receipt in feed.receipts().items():
+                replies.append(Reply(self._topics.of(feed.name, "receipts", source), receipt))
+        return replies
+
+    def answer(self, requests: Sequence[Message]) -> list[Reply]:
+        try:
+            with self._transaction():
+                return self._requests.answer(requests)
+        except WriteFailed:
+            self.missed_requests()
+            raise
+
+    def missed_requests(self) -> None:
+        self._requests.listening_since = time.time()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        counters = dict(self._counters)
+        try:
+            with self._db.transaction():
+                yield
+                for feed in self._tables.touched.values():
+                    self._untidy += feed.save()
+        except BaseException:
+            self._tables.discard()
+            self._counters = counters
+            raise
+        for feed in self._tables.touched.values():
+            self._changed(feed)
+        self._tables.settle()
+        self.needs_tending = self._untidy >= _TIDY_AFTER or self._schedule.due() is not None
+
+    def _changed(self, feed: Feed) -> None:
+        self._unpublished[feed.name] = None
+        self._schedule.note(feed.name, feed.writer.head.applied - feed.writer.saved.applied)
+
+    def _decode(
+        self, new: Sequence[Message], again: Sequence[Message], replies: list[Reply]
+    ) -> None:
+        unrouted: list[Reject] = []
+        for topic, group in groupby(again, _topic):
+            with suppress(ValueError):
+                if feed := self._route(topic):
+                    for message in group:
+                        feed.skip(message)
+        for topic, group in groupby(new, _topic):
+            try:
+                feed = self._route(topic)
+            except ValueError as error:
+                unrouted += (Reject(time.time(), topic, str(error), m.payload) for m in group)
+                continue
+            if feed:
+                feed.take(topic, group)
+        if unrouted:
+            rejects.append(self._db, None, unrouted[: limits.REJECTS_PER_TABLE])
+            text = f"Rejected on {unrouted[0].topic[:200]}: {unrouted[0].reason}."
+            self._count("unrouted", len(unrouted), text)
+            replies += self._refusals(unrouted)
+
+    def _refusals(self, unrouted: list[Reject]) -> Iterator[Reply]:
+        """A numbered source would otherwise wait for its receipt, and resend, for ever."""
+        for reject in unrouted:
+            table = self._topics.table_of(reject.topic)
+            if table and (numbered := messages.decode(reject.payload, Shape()).numbered):
+                topic = self._topics.of(table, "receipts", numbered.source)
+                yield Reply(topic, {"next": 0, "error": reject.reason})
+
+    def _route(self, topic: str) -> Feed | None:
+        """The table of a topic; None for our own. Raises ValueError if no table can take it."""
+        if self._topics.is_own(topic):
+            return None
+        table = self._topics.table_of(topic)
+        if table is None and self._earlier:
+            table = self._earlier.table_of(topic)
+        if table is None:
+            raise ValueError(f"the topic does not match {self._topics.pattern}")
+        return self._tables.get(table)
+
+    def _apply(self, messages: int) -> None:
+        rows = sum(feed.waiting for feed in self._tables.touched.values())
+        if rows >= _LARGE_MESSAGE * messages:
+            self._batched += rows
+            rule.expect(2 * self._batched)  # a stream is likely to go on as long again
+        for feed in self._tables.touched.values():
+            self._tables.apply(feed)
+
+    def _count(self, counter: str, amount: int, warning: str) -> None:
+        self._counters[counter] += amount
+        self._db.set(counter, self._counters[counter])
+        self._unpublished.update(dict.fromkeys(self._tables.feeds))
+        self._notices.warn(counter, warning)
+
+    def note_dropped(self, total: int) -> None:
+        """Follow the broker's count of dropped messages, which restarts when the broker does."""
+        with self._transaction():
+            last = self._db.get("broker_dropped_seen")
+            if total != last:
+                self._db.set("broker_dropped_seen", total)
+            if last is not None and (more := total - last if total >= last else total):
+                text = f"The broker dropped {more:,} messages (it counts all its clients)."
+                self._count("broker_dropped", more, f"{text} Raise its max_queued_messages.")
+
+    def tend(self) -> None:
+        """Take the snapshots that are due, and keep what is remembered within its bounds."""
+        with self._schedule.timed(), self._transaction():
+            if self._untidy >= _TIDY_AFTER:
+                self._untidy = 0
+                deliveries.trim(self._db, TAIL)
+                sources.forget_oldest(self._db)
+            until = time.monotonic() + _SNAPSHOT_TURN_SECONDS
+            while time.monotonic() < until and (name := self._schedule.due()):
+                self._snapshot(name)
+
+    def finish(self) -> None:
+        with self._transaction():
+            for name in self._schedule.waiting:
+                self._snapshot(name)
+
+    def _snapshot(self, name: str) -> None:
+        self._schedule.done(name)
+        self._tables.get(name).writer.snapshot()
+
+    def statuses(self) -> list[Reply]:
+        """The counters of some tables that changed since they were last published."""
+        replies: list[Reply] = []
+        for name in list(islice(self._unpublished, _STATUSES_PER_TURN)):
+            del self._unpublished[name]
+            if feed := self._tables.feeds.get(name):
+                replies.append(
+                    Reply(self._topics.of(name, "status"), feed.status() | self._counters)
+                )
+        return replies

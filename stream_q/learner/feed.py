@@ -1,0 +1,223 @@
+"""What one table receives during one commit: rows, rejects, and its sources' progress."""
+
+import time
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stream_q.core import limits
+from stream_q.core.errors import UsageError
+from stream_q.core.labels import Label, brief
+from stream_q.core.sources import Source, finish_episodes
+from stream_q.core.table import growth_hint
+from stream_q.core.transitions import Row, encode
+from stream_q.formats import messages, models
+from stream_q.formats.rows import Bad, Shape
+from stream_q.learner.notices import Notices
+from stream_q.learner.writer import TableWriter
+from stream_q.mqtt.messages import Message
+from stream_q.store import rejects, sources
+from stream_q.store.rejects import Reject
+
+_CACHED_SOURCES = 16
+_RECEIPT_CELLS = 4096
+
+
+@dataclass
+class Owed:
+    """A receipt that a source is to get once the commit is on disk."""
+
+    source: Source
+    gap: bool = False
+    states: dict[Label, None] = field(default_factory=dict)
+
+
+class Feed:
+    def __init__(self, writer: TableWriter, notices: Notices) -> None:
+        self.writer, self.name, self._notices = writer, writer.stored.name, notices
+        self.shape = Shape(writer.settings.fields, writer.settings.bins)
+        self.counters = writer.stored.counters()
+        self._counted = self._hinted = False
+        self._sources: dict[str, Source] = {}  # those of this commit
+        self._cached: dict[str, Source] = {}  # those of the last
+        self._rejects: list[Reject] = []
+        self._owed: dict[str, Owed] = {}
+        # One item each for every row that waits for `apply`.
+        self._rows: list[Row] = []
+        self._owners: list[Source] = []
+        self._origins: list[Message] = []
+
+    def take(self, topic: str, arrived: Iterable[Message]) -> None:
+        """Decode messages of one topic, and queue their rows."""
+        name = _topic_source(topic)
+        plain: Source | None = None
+        fast = not self.shape.bins
+        for message in arrived:
+            if not message.packet_id:
+                self._count("qos0", 1, "QoS 0 messages can be lost unnoticed. Publish at QoS 1.")
+            # A broker hands out its retained copy again with each subscription.
+            if message.retain and self._find(name):
+                self.skip(message)
+            elif fast and (rows := messages.simple(message.payload)):
+                plain = plain or self.source(name)
+                self._rows += rows
+                self._owners += [plain] * len(rows)
+                self._origins += [message] * len(rows)
+            elif (decoded := messages.decode(message.payload, self.shape)).numbered:
+                self._take_numbered(decoded, decoded.numbered, message)
+            else:
+                self.add(decoded.rows, self.source(name), message)
+
+    def _take_numbered(
+        self, decoded: messages.Decoded, sent: models.Numbered, message: Message
+    ) -> None:
+        owed = self._owe(sent.source)
+        rows = decoded.rows
+        verdict = owed.source.admit(sent.seq, len(rows), sent.ordered, decoded.checksum)
+        owed.gap |= verdict.held
+        if verdict.held:
+            return
+        if verdict.restarted:
+            text = f"Source {sent.source!r} reused number {sent.seq} for new content."
+            self._count("restarts", 1, f"{text} Taking that for a reboot; name each run anew.")
+        if verdict.missing:
+            text = (
+                f"{verdict.missing:,} transitions of {sent.source!r} are missing before {sent.seq}."
+            )
+            self._count(
+                "missing", verdict.missing, f'{text} Resend with "ordered": true to lose none.'
+            )
+        self._count("duplicates", verdict.duplicates)
+        if sent.grid:
+            self._lay_out(sent.grid, message)
+        self.add(rows[verdict.duplicates :], owed.source, message)
+        if sent.rows:
+            owed.states.update((row[0], None) for row in rows if type(row) is not Bad)
+
+    def _lay_out(self, grid: str, message: Message) -> None:
+        try:
+            self.writer.configure(self.writer.settings.updated({"grid": grid}))
+        except UsageError as error:
+            self.reject(message, str(error))
+
+    def skip(self, message: Message) -> None:
+        """Count a message that is already stored. A numbered one still gets its receipt."""
+        simple = None if self.shape.bins else messages.simple(message.payload)
+        rows, numbered = (simple, None) if simple else messages.decode(message.payload, self.shape)
+        self._count("duplicates", len(rows))
+        if numbered:
+            self._owe(numbered.source)
+
+    def add(self, rows: Sequence[Row | Bad], owner: Source, message: Message) -> None:
+        good = [row for row in rows if type(row) is not Bad]
+        if len(good) < len(rows):
+            for row in rows:
+                if type(row) is Bad:
+                    owner.rejected += 1
+                    self.reject(message, row.reason)
+        self._rows += good
+        self._owners += [owner] * len(good)
+        self._origins += [message] * len(good)
+
+    def reject(self, message: Message, reason: str) -> None:
+        self._count("rejected", 1)
+        if len(self._rejects) < limits.REJECTS_PER_TABLE:
+            self._rejects.append(Reject(time.time(), message.topic, reason, message.payload))
+            text = f"Rejected on {message.topic[:200]}: {reason}. See `stream-q rejects`."
+            self._notices.warn("rejected", text)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._rows)
+
+    def source(self, name: str) -> Source:
+        """A source that this commit will change."""
+        source = self._sources[name] = self._find(name) or Source()
+        return source
+
+    def _find(self, name: str) -> Source | None:
+        held = self._sources.get(name) or self._cached.get(name)
+        return held or sources.load(self.writer.stored, name)
+
+    def _owe(self, name: str) -> Owed:
+        if name not in self._owed:
+            self._owed[name] = Owed(self.source(f"source/{name}"))
+        return self._owed[name]
+
+    def _count(self, counter: str, amount: int, warning: str = "") -> None:
+        if amount:
+            self.counters[counter] += amount
+            self._counted = True
+            if warning:
+                self._notices.warn(counter, f"Table {self.name!r}: {warning}")
+
+    def apply(self, free_cells: int) -> int:
+        """Learn from the queued rows and journal them. Returns how many cells the table grew."""
+        rows, owners, origins, writer = self._rows, self._owners, self._origins, self.writer
+        if not rows:
+            return 0
+        self._rows, self._owners, self._origins = [], [], []
+        before = writer.cells
+        writer.states.room = (before + free_cells) // writer.table.width
+        batch, refused = encode(rows, writer.states, writer.actions)
+        for index, reason in refused.items():
+            owners[index].rejected += 1
+            alone = len(origins[index].payload) <= limits.REJECT_BYTES
+            self.reject(origins[index], reason if alone else f"{reason}; in {brief(rows[index])}")
+        if refused:
+            owners = [owner for index, owner in enumerate(owners) if index not in refused]
+        writer.append(batch, finish_episodes(batch, owners, writer.head.applied))
+        if writer.cells > before and not self._hinted:
+            hint = growth_hint(len(writer.states.labels), writer.head.applied, writer.settings)
+            if hint:
+                self._hinted = True
+                self._notices.warn("growth", f"Table {self.name!r}: {hint}")
+        return writer.cells - before
+
+    def save(self) -> int:
+        """Write the rest of the commit, after `apply`. Returns how many sources it wrote."""
+        stored, now = self.writer.stored, time.time()
+        for name, source in self._sources.items():
+            sources.save(stored, name, source, now)
+        if self._rejects:
+            rejects.append(stored.db, stored, self._rejects)
+        if self._counted:
+            stored.save_counters(self.counters)
+        written = len(self._sources)
+        self._cached = self._sources if written <= _CACHED_SOURCES else {}
+        self._sources, self._rejects, self._counted = {}, [], False
+        return written
+
+    def receipts(self) -> dict[str, dict[str, Any]]:
+        """The receipt of each numbered source in this commit."""
+        receipts: dict[str, dict[str, Any]] = {}
+        for name, owed in self._owed.items():
+            receipt = receipts[name] = {"next": owed.source.next, "rejected": owed.source.rejected}
+            if owed.gap:
+                receipt["gap"] = True
+            if owed.states:
+                states = list(owed.states)[-max(_RECEIPT_CELLS // self.writer.table.width, 1) :]
+                receipt["rows"] = [self.writer.row(state) for state in states]
+        self._owed = {}
+        return receipts
+
+    def status(self) -> dict[str, Any]:
+        return {
+            "table": self.name,
+            "applied": self.writer.head.applied,
+            "episodes": self.writer.episodes,
+            "states": int(np.count_nonzero(self.writer.table.seen)),
+            **self.counters,
+        }
+
+
+def _topic_source(topic: str) -> str:
+    """Plain messages name no source, so their topic stands for one."""
+    return (
+        f"topic/{topic}"
+        if len(topic) <= 200
+        else f"topic/{topic[:200]}/{zlib.crc32(topic.encode())}"
+    )

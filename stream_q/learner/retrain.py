@@ -1,0 +1,120 @@
+"""Learning a table's journal again, under other settings, into a new table.
+
+This runs beside a learner. The new table is built in short transactions without a name, so that
+nothing else can see or touch it, and is named in the last one.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from stream_q.core import limits, rule
+from stream_q.core.errors import StreamQError
+from stream_q.core.transitions import Batch, Numbering
+from stream_q.formats.files import Progress, no_progress
+from stream_q.learner import passes as further
+from stream_q.learner.passes import Passes
+from stream_q.learner.writer import TableWriter, cells_in
+from stream_q.mqtt.topics import Topics
+from stream_q.store import database, episodes, journal, labels, moments, recovery
+from stream_q.store.database import Database, Stored
+from stream_q.store.journal import Moment
+
+_LOCK = "retrain.lock"
+
+
+def retrain(
+    data: Path,
+    table: str,
+    into: str,
+    options: Mapping[str, Any],
+    *,
+    at: moments.When = None,
+    passes: Passes = Passes(),  # noqa: B008
+    max_cells: int = limits.CELLS,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Settings that `options` leaves out follow the original's, change for change."""
+    Topics(into)
+    with database.writing(data, hold=_LOCK) as db, database.reading(data) as source:
+        original = source.table(table)
+        if source.find(into):
+            raise StreamQError(f"Table {into!r} exists. Choose another name for --into.")
+        if sum(map(cells_in, [original, *source.tables()])) > max_cells:
+            raise StreamQError(
+                f"The tables would have over {max_cells:,} cells. Raise --max-cells."
+            )
+        moment = moments.resolve(original, at)
+        stretches = journal.lineage(original, moment)
+        try:
+            writer = _begin(db, original, into, stretches[0][0], options)
+            total = sum(upto.applied - after.applied for after, upto in stretches)
+            rule.expect(total * passes.most if not passes.until_stable else total)
+            for after, upto in stretches:
+                _relearn(writer, original, after, upto, options, progress, total)
+            outcome = further.repeat(writer, total, passes, progress)
+            with db.transaction():
+                if outcome.passes > 1:
+                    writer.repeat(total, total * (outcome.passes - 1))
+                writer.snapshot()
+                writer.stored.reveal()
+        except BaseException:
+            with suppress(StreamQError), db.transaction():
+                db.drop_hidden()
+            raise
+        event = next(journal.events(original, stretches[0][0]))
+        inherited = "It starts from stored values, as the journal does not reach back to zeros."
+        return {
+            "table": into,
+            "applied": writer.head.applied,
+            "original": moment,
+            "notes": [inherited] if recovery.has_own_values(event) else [],
+        } | outcome._asdict()
+
+
+def _begin(
+    db: Database, original: Stored, name: str, origin: Moment, options: Mapping[str, Any]
+) -> TableWriter:
+    event = next(journal.events(original, origin))
+    settings = event.settings.continued(options, original.name)
+    states = Numbering(labels.parse(labels.read(original)), settings.states)
+    table = recovery.recover(original, origin).table
+    with db.transaction():
+        db.drop_hidden()  # left by a retrain that was killed
+        writer = TableWriter(db.add(name, hidden=True), settings, states, table)
+        if recovery.has_own_values(event):
+            writer.replace_values(table, "start", values=True)
+        else:
+            writer.event("start")
+    return writer
+
+
+def _relearn(
+    writer: TableWriter,
+    original: Stored,
+    after: Moment,
+    upto: Moment,
+    options: Mapping[str, Any],
+    progress: Progress,
+    total: int,
+) -> None:
+    db, shift = writer.stored.db, writer.head.applied - after.applied
+    with db.transaction():
+        writer.configure(journal.settings_at(original, after).continued(options, original.name))
+    for item in journal.read(original, after, upto):
+        start = writer.head.applied - shift
+        with db.transaction():
+            if isinstance(item, Batch):
+                finished = episodes.between(original, start, start + item.size)
+                finished["applied"] += shift
+                writer.append(item, finished)
+                writer.snapshot_if_far()
+            elif item.kind == "repeat":
+                span, count = item.details["span"], item.moment.applied - start
+                for done in range(0, count, span):
+                    writer.rehearse(span, min(span, count - done))
+                writer.repeat(span, count)
+            else:
+                writer.configure(item.settings.continued(options, original.name))
+        progress("Learning", writer.head.applied, total)

@@ -1,0 +1,130 @@
+"""Looking after a store: tags, rollback, pruning and backups."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from stream_q.core.errors import StreamQError
+from stream_q.core.labels import listing
+from stream_q.core.transitions import RECORD, Batch
+from stream_q.learner.writer import TableWriter
+from stream_q.store import database, episodes, journal, labels, moments, recovery, snapshots
+from stream_q.store.database import Stored
+from stream_q.store.journal import Event, Moment
+from stream_q.store.moments import When
+
+
+def tag(data: Path, table: str, name: str, at: When = None, *, delete: bool = False) -> int | None:
+    """Name a moment, and return its count. It changes no table, so it needs no lock."""
+    with database.writing(data, hold=None) as db, db.transaction():
+        db.sql.execute("BEGIN IMMEDIATE")  # or a prune could take the moment away meanwhile
+        stored = db.table(table)
+        if delete:
+            moments.delete_tag(stored, name)
+            return None
+        moment = moments.resolve(stored, at)
+        moments.add_tag(stored, name, moment)
+        return moment.applied
+
+
+def rollback(data: Path, table: str, to: When) -> dict[str, Any]:
+    """Return a table's values to a moment. The count of applied transitions goes on as it was."""
+    with database.writing(data) as db, db.transaction():
+        stored = db.table(table)
+        moment = moments.resolve(stored, to)
+        writer = TableWriter.open(stored)
+        writer.replace_values(recovery.recover(stored, moment).table, "rollback", to=moment)
+        return {"table": table, "to": moment.applied, "applied": writer.head.applied}
+
+
+def prune(
+    data: Path, table: str, before: When, agree: Callable[[dict[str, Any]], bool]
+) -> dict[str, Any]:
+    """Drop the history before a moment, if `agree` accepts the account of what will be lost."""
+    with database.writing(data) as db:
+        size = db.size()
+        with db.transaction():
+            stored = db.table(table)
+            first, moment = (
+                journal.first(stored),
+                _prunable(stored, moments.resolve(stored, before)),
+            )
+            _refuse_tags(stored, moment)
+            loss = {
+                "table": table,
+                "transitions": moment.applied - first.applied,
+                "first": first.applied,
+                "kept_from": moment.applied,
+                "since": moments.iso(first.time),
+                "until": moments.iso(moment.time),
+                "about_bytes": (moment.applied - first.applied) * RECORD.itemsize,
+            }
+            if not loss["transitions"] or not agree(loss):
+                return loss | {"pruned": False, "freed_bytes": 0}
+            db.sql.execute("BEGIN IMMEDIATE")
+            _refuse_tags(stored, moment)  # one may have been added while we asked
+            _cut(stored, moment)
+        with db.transaction():
+            db.shrink()
+        return loss | {"pruned": True, "freed_bytes": max(size - db.size(), 0)}
+
+
+def _prunable(stored: Stored, moment: Moment) -> Moment:
+    """The moment, or an earlier one if later passes refer to the transitions before it."""
+    for event in journal.events(stored, journal.head(stored)):
+        if event.kind == "repeat":
+            start = journal.end_of(stored, event.moment.entry - 1).applied - event.details["span"]
+            if start < moment.applied < event.moment.applied:
+                moment = journal.at_count(stored, start)
+    return moment
+
+
+def _refuse_tags(stored: Stored, moment: Moment) -> None:
+    if held := [name for name, tagged in moments.tags(stored).items() if tagged[:2] < moment[:2]]:
+        raise StreamQError(
+            f"Tags protect history before that moment: {listing(held)}. Prune up to the first "
+            f"with `stream-q prune --before {held[0]}`, or `stream-q tag {held[0]} --delete`."
+        )
+
+
+def _cut(stored: Stored, moment: Moment) -> None:
+    """Make a moment the journal's start. An entry that it falls inside keeps its rest."""
+    table, settings = recovery.recover(stored, moment).table, journal.settings_at(stored, moment)
+    end = journal.end_of(stored, moment.entry)
+    rest = [item for item in journal.read(stored, moment, end) if isinstance(item, Batch)]
+    start = moment._replace(entry=moment.entry - len(rest))
+    journal.drop_through(stored, moment.entry)
+    for snapshot in snapshots.listed(stored):
+        if snapshot.moment.entry <= start.entry:
+            snapshots.delete(stored, snapshot)
+    journal.append_event(stored, Event("start", start, settings, {"values": True}))
+    for batch in rest:
+        journal.append(stored, end, batch)
+    snapshots.save(stored, start, table, labels.count(stored), pinned=True)
+    episodes.drop_before(stored, moment.applied)
+
+
+def backup(data: Path, target: Path) -> dict[str, Any]:
+    """Copy a data folder as it is at one instant, whether or not a learner runs."""
+    final, partial = target / database.FILE, target / f"{database.FILE}.partial"
+    with database.reading(data) as db:
+        if final.exists():
+            raise StreamQError(
+                f"{target} holds data already, which is not overwritten. Choose another."
+            )
+        target.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.unlink(missing_ok=True)
+            with closing(sqlite3.connect(partial)) as copy:
+                db.sql.backup(copy)
+            os.replace(partial, final)
+        except sqlite3.OperationalError as error:
+            raise StreamQError(
+                f"Cannot write to {target}: {error}. Check its free space."
+            ) from None
+        finally:
+            partial.unlink(missing_ok=True)
+        return {"backup": str(target), "tables": len(db.tables()), "bytes": db.size()}
