@@ -1,0 +1,200 @@
+"""The client that actors and publishers use."""
+
+import asyncio
+import re
+import time
+from collections.abc import Iterable
+from typing import Self
+
+from pydantic_core import to_json
+
+from stream_q.client.channel import Channel
+from stream_q.client.outbox import MESSAGE_BYTES, Outbox
+from stream_q.client.view import LiveRow, View
+from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.labels import Label, label
+from stream_q.core.policy import best_or_fallback, legal_numbers
+from stream_q.core.settings import FIELDS, Settings
+from stream_q.core.transitions import Row
+from stream_q.formats import models
+from stream_q.formats.logs import as_json
+from stream_q.formats.rows import Shape
+from stream_q.mqtt.broker import Broker
+from stream_q.mqtt.topics import PREFIX, Topics
+
+_LINGER_SECONDS = 0.01
+
+
+class Client:
+    """Records transitions exactly once, and reads the learner's live table, over MQTT alone.
+
+        async with Client("mqtt://localhost") as client:
+            await client.record(state=0, action=1, reward=10.0, next_state=1, done=True)
+            action = await client.act(0)
+
+    Leaving the block waits for every receipt. While the broker or the learner is away, calls
+    that need them wait: bound them with `asyncio.timeout`.
+
+    `source` names this run; with an earlier run's name, numbering goes on where that stopped.
+    A row always shows this client's own transitions, and those of others within `max_age` seconds.
+    """
+
+    def __init__(
+        self,
+        broker: Broker | str = "mqtt://localhost:1883",
+        *,
+        table: str = "default",
+        topic: str | None = None,
+        prefix: str = PREFIX,
+        source: str | None = None,
+        max_age: float = 0.25,
+    ) -> None:
+        if source is not None and not re.fullmatch(models.SOURCE_PATTERN, source):
+            raise UsageError("A source has 1 to 64 letters, digits, dots, dashes and underscores.")
+        self._broker, self._topics = Broker.of(broker), Topics(table, topic, prefix)
+        self._outbox, self._view = Outbox(source), View(max_age)
+        self._settings: Settings | None = None
+        self._shape = Shape()
+        self._reading = False
+        self._untracked = 0  # transitions recorded before the first read
+        self._send_at: float | None = None
+        self._last_record = 0.0
+
+    async def __aenter__(self) -> Self:
+        self._channel = Channel(self._broker, self._topics, self._outbox, self._confirm)
+        await self._channel.open()
+        return self
+
+    async def __aexit__(self, kind: object, *error: object) -> None:
+        try:
+            if kind is None:
+                await self.flush()
+        finally:
+            await self._channel.close()
+
+    @property
+    def confirmed(self) -> int:
+        """How many of the recorded transitions have their receipt."""
+        return self._outbox.confirmed
+
+    @property
+    def rejected(self) -> int:
+        """How many of those the learner stored as rejects; `stream-q rejects` says why."""
+        return self._outbox.rejected
+
+    async def settings(self, timeout: float | None = 5.0) -> Settings:
+        """The table's settings, such as its `actions`. Raises if no learner answers in time."""
+        if self._settings is None:
+            try:
+                async with asyncio.timeout(timeout):
+                    reply = await self._channel.read([])
+            except TimeoutError:
+                raise StreamQError(
+                    f"No learner answers for table {self._topics.table!r} on {self._broker}. "
+                    "Start one with `stream-q serve --actions N`, or check --table and --prefix."
+                ) from None
+            self._settings = Settings().updated(reply.settings or {})
+            self._shape = Shape(bins=self._settings.bins)
+        return self._settings
+
+    async def record(
+        self,
+        state: object,
+        action: object,
+        reward: float,
+        next_state: object,
+        done: bool = False,
+        *,
+        truncated: bool = False,
+        next_actions: Iterable[object] | None = None,
+    ) -> None:
+        """Queue a transition. Waits only while too many others lack their receipt."""
+        if self._settings is None and (isinstance(state, dict) or isinstance(next_state, dict)):
+            await self.settings()  # a reading needs the table's bins
+        legal = None if next_actions is None else list(next_actions)
+        values = (state, action, reward, next_state, done, truncated, legal)
+        try:
+            row = self._shape.validated(dict(zip(FIELDS, values, strict=True)))
+        except ValueError as error:
+            raise UsageError(f"Cannot record this transition: {models.reason(error)}.") from None
+        await self.record_row(row)
+
+    async def record_row(self, row: Row | str) -> None:
+        """`record`, for a row that is already validated. Text takes a number and is rejected."""
+        item = row if isinstance(row, str) else as_json(row)
+        if isinstance(item, dict):
+            # The table may read these fields from other keys, which arrays do not have.
+            paths = dict((await self.settings()).fields)
+            item = {paths.get(field, field): value for field, value in item.items()}
+        if len(encoded := to_json(item)) > MESSAGE_BYTES:
+            raise UsageError(f"A transition is limited to {MESSAGE_BYTES:,} bytes.")
+        if self._outbox.full:
+            await self._channel.until(lambda: not self._outbox.full)
+        self._outbox.add(encoded)
+        if self._reading:
+            self._view.wrote(row[0], self._outbox.recorded)
+        await self._send_soon()
+
+    async def _send_soon(self) -> None:
+        """Send when the caller next waits; and after a moment, even if it never does."""
+        now = time.monotonic()
+        if self._send_at is None:
+            self._send_at = now + _LINGER_SECONDS
+            asyncio.get_running_loop().call_soon(self._send)
+        if now >= self._send_at or now - self._last_record > _LINGER_SECONDS:
+            await asyncio.sleep(0)
+        self._last_record = time.monotonic()
+
+    def _send(self) -> None:
+        self._send_at = None
+        self._channel.pump()
+
+    async def flush(self) -> None:
+        """Wait until all that was recorded is on the learner's disk and applied."""
+        recorded = self._outbox.recorded
+        await self._channel.until(lambda: self._outbox.confirmed >= recorded)
+
+    async def resumed_at(self) -> int:
+        """How many transitions earlier runs under this `source` had confirmed."""
+        await self._channel.until(lambda: self._outbox.first is not None)
+        return max(self._outbox.first or 0, 0)
+
+    async def row(self, state: object) -> LiveRow:
+        """A state's live values and visits, with all that this client has recorded."""
+        if not self._reading:
+            await self.settings()
+            self._reading, self._untracked = True, self._outbox.recorded
+            self._channel.extras["rows"] = True
+        try:
+            key = self._shape.state("state", state)
+        except ValueError as error:
+            raise UsageError(f"Cannot read this {error}.") from None
+        needed = max(self._view.needs(key), self._untracked)
+        await self._channel.until(lambda: self._outbox.confirmed >= needed)
+        if row := self._view.get(key):
+            return row
+        recorded = self._outbox.recorded
+        (found,) = (await self._channel.read([key])).rows
+        row = LiveRow(tuple(found.q), tuple(found.visits))
+        if self._outbox.recorded == recorded:
+            self._view.keep(key, row)
+        return row
+
+    async def act(self, state: object, actions: Iterable[object] | None = None) -> Label | None:
+        """The best tried action among the legal `actions`; else the table's fallback, or None."""
+        row, settings = await self.row(state), await self.settings()
+        try:
+            legal = legal_numbers(settings, None if actions is None else list(map(label, actions)))
+        except ValueError as error:
+            raise UsageError(f"Cannot choose: {error}.") from None
+        return best_or_fallback(row.q, row.visits, legal, settings)
+
+    def describe_grid(self, grid: str) -> None:
+        """Tell the learner the table's layout, such as `S.H/..G`, so that queries can draw it."""
+        self._channel.extras["grid"] = grid
+
+    def _confirm(self, receipt: models.Receipt) -> None:
+        self._view.confirm(self._outbox.confirmed)
+        if self._outbox.confirmed >= self._untracked:
+            for row in receipt.rows:
+                self._view.keep(label(row.state), LiveRow(tuple(row.q), tuple(row.visits)))

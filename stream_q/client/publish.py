@@ -1,0 +1,70 @@
+"""Sending a log through the broker, so that an interrupted run can be run again."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from stream_q.client.client import Client
+from stream_q.core.errors import StreamQError
+from stream_q.core.settings import Settings
+from stream_q.core.transitions import Numbering, Row, encode
+from stream_q.formats.files import BadRow, Chunk, Log, Progress, no_progress
+from stream_q.formats.rows import Shape
+
+
+def source_of(log: Log) -> str:
+    """A name that follows the file's content, so that the learner knows how far it got."""
+    return f"file-{log.digest()[:32]}"
+
+
+async def publish(
+    client: Client,
+    log: Log,
+    options: Mapping[str, Any],
+    *,
+    skip_bad: bool = False,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Returns when every row has its receipt. Give the client a `source`, for it to resume."""
+    settings = await client.settings()
+    shape = Shape(settings.updated(options).fields, settings.bins)
+    total = await _check(log, shape, settings, skip_bad, progress)
+    skipped = await client.resumed_at()
+    number = 0
+    for chunk in log.chunks(shape) if skipped < total else ():
+        for item in _in_order(log, chunk)[max(skipped - number, 0) :]:
+            await client.record_row(item)
+        number += len(chunk.rows) + len(chunk.bad)
+        progress("Publishing", skipped + client.confirmed, total)
+    await client.flush()
+    notes = [] if log.has_done else [log.done_note]
+    if skipped:
+        notes.append(f"The learner had {skipped:,} of these rows already. --again sends all anew.")
+    if client.rejected:
+        notes.append(f"{client.rejected:,} rows were rejected. See `stream-q rejects`.")
+    counts = {"rows": total, "sent": client.confirmed, "already_there": skipped}
+    return counts | {"rejected": client.rejected, "notes": notes}
+
+
+async def _check(
+    log: Log, shape: Shape, settings: Settings, skip_bad: bool, progress: Progress
+) -> int:
+    """Read the whole log before sending any of it, and return its length."""
+    actions, total = dict.fromkeys(settings.actions, 0), 0
+    for chunk in log.chunks(shape, progress):
+        await asyncio.sleep(0)  # for the connection's keepalive
+        total += len(chunk.rows) + len(chunk.bad)
+        if not skip_bad:
+            _, refused = encode(chunk.rows, Numbering(declared=settings.states), actions)
+            if bad := chunk.bad + [(chunk.lines[index], why) for index, why in refused.items()]:
+                raise BadRow(log.place(min(bad)[0]), min(bad)[1])
+    if not total:
+        raise StreamQError(f"There are no transitions in {log.name}. Check the file.")
+    return total
+
+
+def _in_order(log: Log, chunk: Chunk) -> list[Row | str]:
+    """A chunk's rows, with a note in the place of each bad one for the learner to keep."""
+    items: list[tuple[int, Row | str]] = [*zip(chunk.lines, chunk.rows, strict=True)]
+    items += [(line, f"{log.place(line)[-80:]}: {cause}") for line, cause in chunk.bad]
+    return [item for _, item in sorted(items, key=lambda pair: pair[0])]
