@@ -1,0 +1,1 @@
+"""Worlds that feed a learner through the public client."""

@@ -1,0 +1,52 @@
+"""The grid world's epsilon-greedy actor. It learns nothing itself: it reads the live table."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stream_q.client import Client
+from stream_q.core.grid import Cell, Grid
+from stream_q.simulator.gridworld import MOST_STEPS, GridWorld
+from stream_q.simulator.run import Plan, Score, finish, fitting_settings
+
+
+async def simulate(
+    world: GridWorld, client: Client, plan: Plan, on_episode: Callable[[int], None] | None = None
+) -> dict[str, Any]:
+    """Play the episodes, and report the last 100 and the greedy path."""
+    grid = world.grid
+    actions = (await fitting_settings(client, 4, grid.height * grid.width)).actions
+    client.describe_grid(str(grid))
+    rng, score = np.random.default_rng(plan.seed), Score(plan, on_episode)
+    for _ in range(plan.episodes):
+        cell, done = world.start, False
+        while not done and score.steps < MOST_STEPS:
+            state = grid.state(cell)
+            if rng.random() < plan.epsilon:
+                action = int(rng.integers(4))
+            else:
+                q = (await client.row(state)).q
+                action = q.index(max(q))
+            cell, reward, done = world.step(cell, action, rng)
+            cut = score.steps + 1 == MOST_STEPS
+            await client.record(
+                state, actions[action], reward, grid.state(cell), done, truncated=cut
+            )
+            await score.step(reward)
+        score.end_episode()
+    await finish(client)
+    policy = await _policy(client, grid)
+    path = grid.path(policy.get)
+    return score.summary() | {
+        "path": path,
+        "goal_reached": grid.kind(path[-1]) == "G",
+        "picture": grid.picture(policy.get),
+    }
+
+
+async def _policy(client: Client, grid: Grid) -> dict[Cell, int]:
+    actions = (await client.settings()).actions
+    cells = [divmod(state, grid.width) for state in range(grid.height * grid.width)]
+    best = {cell: await client.act(grid.state(cell)) for cell in cells}
+    return {cell: actions.index(action) for cell, action in best.items() if action is not None}

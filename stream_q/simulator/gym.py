@@ -1,0 +1,130 @@
+"""An epsilon-greedy actor for Gymnasium environments with discrete actions."""
+
+import asyncio
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_q.client import Client
+from stream_q.core.errors import UsageError, require_extra
+from stream_q.core.labels import Label
+from stream_q.core.policy import epsilon_greedy
+from stream_q.simulator.run import Plan, Score, finish, fitting_settings
+
+_MOST_STEPS = 1000  # for an environment with no time limit of its own
+_MOVES = {"FrozenLakeEnv": "LDRU", "CliffWalkingEnv": "URDL"}
+
+
+class Environment:
+    """A Gymnasium environment whose actions are numbered from 0."""
+
+    def __init__(self, name: str, arguments: dict[str, Any]) -> None:
+        require_extra("gym", "gymnasium")
+        import gymnasium
+        from gymnasium import spaces
+
+        try:
+            env = gymnasium.make(name, **arguments)
+        except (gymnasium.error.Error, TypeError, KeyError, ImportError) as error:
+            raise UsageError(f"Gymnasium cannot make {name!r}: {error}") from None
+        if not (env.spec and env.spec.max_episode_steps):
+            env = gymnasium.wrappers.TimeLimit(env, _MOST_STEPS)
+        if not isinstance(env.action_space, spaces.Discrete):
+            raise UsageError(f"{name} has continuous or compound actions. Choose a discrete one.")
+        self.name, self._env = name, env
+        self.actions, self._first = int(env.action_space.n), int(env.action_space.start)
+        observed = env.observation_space
+        self.states = (
+            int(observed.n + observed.start) if isinstance(observed, spaces.Discrete) else None
+        )
+        parts = observed.spaces if isinstance(observed, spaces.Tuple) else [observed]
+        self.continuous = any(
+            part.dtype is None or np.issubdtype(part.dtype, np.floating) for part in parts
+        )
+
+    def grid(self) -> str | None:
+        """The layout of the two standard environments that are grids."""
+        inner: Any = self._env.unwrapped
+        if not (moves := _MOVES.get(type(inner).__name__)):
+            return None
+        if hasattr(inner, "desc"):
+            rows = [b"".join(row).decode().replace("F", ".") for row in inner.desc]
+        else:
+            rows = ["." * 12] * 3 + [f"S{'H' * 10}G"]
+        return f"{'/'.join(rows)}:{moves}"
+
+    def reset(self, seed: int | None) -> tuple[Any, list[int] | None]:
+        state, info = self._env.reset(seed=seed)
+        return state, _legal(info)
+
+    def step(self, action: int) -> tuple[Any, list[int] | None, float, bool, bool]:
+        state, reward, done, truncated, info = self._env.step(self._first + action)
+        return state, _legal(info), float(reward), bool(done), bool(truncated)
+
+
+def _legal(info: dict[str, Any]) -> list[int] | None:
+    mask = info.get("action_mask")
+    return None if mask is None else np.flatnonzero(mask).tolist() or None
+
+
+def _named(actions: Sequence[Label], legal: list[int] | None) -> list[Label] | None:
+    return None if legal is None else [actions[number] for number in legal]
+
+
+async def simulate(
+    env: Environment,
+    client: Client,
+    plan: Plan,
+    on_episode: Callable[[int], None] | None = None,
+    trials: int = 1000,
+) -> dict[str, Any]:
+    """Play the episodes, then score the greedy policy over `trials` that teach it nothing."""
+    settings = await fitting_settings(client, env.actions, env.states)
+    if env.continuous and not settings.bins:
+        raise UsageError(
+            f"{env.name} has continuous observations. Serve a table with bins for them, as "
+            "docs/gymnasium.md shows."
+        )
+    if grid := env.grid():
+        client.describe_grid(grid)
+    actions, every = settings.actions, range(env.actions)
+    rng, score = np.random.default_rng(plan.seed), Score(plan, on_episode)
+    for episode in range(plan.episodes):
+        state, legal = env.reset(None if episode else plan.seed)
+        done = cut = False
+        while not (done or cut):
+            action = epsilon_greedy((await client.row(state)).q, legal or every, plan.epsilon, rng)
+            following, legal, reward, done, cut = env.step(action)
+            await client.record(
+                state,
+                actions[action],
+                reward,
+                following,
+                done,
+                truncated=cut,
+                next_actions=_named(actions, legal),
+            )
+            await score.step(reward)
+            state = following
+        score.end_episode()
+    await finish(client)
+    returns = [await _trial(client, env, actions) for _ in range(trials)]
+    return score.summary() | {
+        "env": env.name,
+        "greedy_episodes": trials,
+        "greedy_return": statistics.fmean(returns),
+    }
+
+
+async def _trial(client: Client, env: Environment, actions: Sequence[Label]) -> float:
+    await asyncio.sleep(0)  # for the connection's keepalive
+    state, legal = env.reset(None)
+    total, done, cut = 0.0, False, False
+    while not (done or cut):
+        best = await client.act(state, _named(actions, legal))
+        action = (legal or [0])[0] if best is None else actions.index(best)
+        state, legal, reward, done, cut = env.step(action)
+        total += reward
+    return total

@@ -1,0 +1,88 @@
+"""What all actors share: the plan of a run, and its score."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from stream_q.client import Client
+from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.labels import listing
+from stream_q.core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    episodes: int = 3000
+    epsilon: float = 0.2
+    seed: int = 0
+    pace: float | None = None  # steps per second
+
+    def __post_init__(self) -> None:
+        if self.episodes < 1 or self.seed < 0:
+            raise UsageError("--episodes must be at least 1, and --seed at least 0.")
+        if not 0 <= self.epsilon <= 1:
+            raise UsageError(f"--epsilon is a probability from 0 to 1, not {self.epsilon}.")
+        if self.pace is not None and not self.pace > 0:
+            raise UsageError(f"--pace is in steps per second and above 0, not {self.pace}.")
+
+
+class Score:
+    """Counts steps and episodes, and holds the run to its pace."""
+
+    def __init__(self, plan: Plan, on_episode: Callable[[int], None] | None) -> None:
+        self._plan, self._on_episode = plan, on_episode
+        self._recent: deque[tuple[float, int]] = deque(maxlen=100)
+        self._episodes = self._transitions = self.steps = 0
+        self._reward = self._due = 0.0
+
+    async def step(self, reward: float) -> None:
+        self._transitions += 1
+        self.steps += 1
+        self._reward += reward
+        if self._plan.pace:
+            now = asyncio.get_running_loop().time()
+            self._due = max(self._due, now - 0.1) + 1 / self._plan.pace
+            await asyncio.sleep(self._due - now)
+
+    def end_episode(self) -> None:
+        self._recent.append((self._reward, self.steps))
+        self._episodes += 1
+        self._reward, self.steps = 0.0, 0
+        if self._on_episode:
+            self._on_episode(self._episodes)
+
+    def summary(self) -> dict[str, Any]:
+        rewards, steps = zip(*self._recent, strict=True)
+        return {
+            "episodes": self._episodes,
+            "transitions": self._transitions,
+            "avg_reward": round(math.fsum(rewards) / len(rewards), 9),
+            "avg_steps": sum(steps) / len(steps),
+        }
+
+
+async def fitting_settings(client: Client, actions: int, states: int | None) -> Settings:
+    """The learner's settings, if its table can hold this world."""
+    settings = await client.settings()
+    if len(settings.actions) != actions:
+        raise StreamQError(
+            f"This world has {actions} actions, but the learner's table has "
+            f"{listing(settings.actions)}. Serve a new table with --actions {actions}."
+        )
+    if states and settings.states and settings.states < states:
+        raise StreamQError(
+            f"This world has {states} states, but the learner's table declares {settings.states}. "
+            f"Serve a new table with --states {states}."
+        )
+    return settings
+
+
+async def finish(client: Client) -> None:
+    await client.flush()
+    if client.rejected:
+        raise StreamQError(
+            f"The learner rejected {client.rejected:,} transitions. `stream-q rejects` says why."
+        )
