@@ -1,0 +1,30 @@
+"""Questions about stored tables. They only read, and need neither a broker nor a learner."""
+
+from stream_q.core.errors import StreamQError, UsageError, require_extra
+from stream_q.core.labels import spell
+from stream_q.query.curves import curves
+from stream_q.query.diff import diff
+from stream_q.query.history import history
+from stream_q.query.layout import layout
+from stream_q.query.listings import moment, rejects, snapshots, table_names
+from stream_q.query.status import status, statuses
+from stream_q.query.table import TableAt, open_table
+
+__all__ = [
+    "StreamQError",
+    "TableAt",
+    "UsageError",
+    "curves",
+    "diff",
+    "history",
+    "layout",
+    "moment",
+    "open_table",
+    "rejects",
+    "require_extra",
+    "snapshots",
+    "spell",
+    "status",
+    "statuses",
+    "table_names",
+]

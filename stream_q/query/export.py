@@ -1,0 +1,85 @@
+"""Writing a table, or the transitions behind it, to a file."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.transitions import Row, decode
+from stream_q.formats import c_header, logs, tables
+from stream_q.query.table import TableAt
+from stream_q.store import database, journal, labels, moments, recovery
+from stream_q.store.database import Stored
+from stream_q.store.journal import Moment
+from stream_q.store.moments import When
+
+_TABLE_WRITERS = tables.WRITERS | {
+    "c": lambda table, out: out.write(c_header.header(table).encode())
+}
+_SUFFIXES = {"h": "c", "ndjson": "jsonl"}
+
+
+def export(
+    data: Path,
+    table: str,
+    at: When,
+    output: Path | None,
+    kind: str | None,
+    *,
+    transitions: bool = False,
+) -> str | None:
+    """Write to a file or to standard output. Returns a note if the user should know something."""
+    known = logs.WRITERS if transitions else _TABLE_WRITERS
+    kind = (kind or (output and output.suffix[1:]) or next(iter(known))).lower()
+    if (kind := _SUFFIXES.get(kind, kind)) not in known:
+        raise UsageError(f"Cannot write {kind!r}. Choose a --format of {', '.join(known)}.")
+    if output is None and kind in ("npz", "parquet") and sys.stdout.isatty():
+        raise UsageError(f"{kind} is a binary format. Name a file with --output.")
+    with database.reading(data) as db:
+        stored = db.table(table)
+        moment = moments.resolve(stored, at)
+        with _written(output) as out:
+            if not transitions:
+                found = TableAt(stored, moment)
+                whole = tables.Export(
+                    found.states, found.q, found.visits, found.applied, found.settings
+                )
+                _TABLE_WRITERS[kind](whole, out)
+                return None
+            stretches = journal.lineage(stored, moment)
+            logs.WRITERS[kind](_rows(stored, stretches), out)
+        if recovery.has_own_values(next(journal.events(stored, stretches[0][0]))):
+            return (
+                "The table began from stored values, so these transitions alone do not rebuild it."
+            )
+    return None
+
+
+def _rows(stored: Stored, stretches: list[tuple[Moment, Moment]]) -> Iterator[list[Row]]:
+    states = labels.parse(labels.read(stored))
+    for after, upto in stretches:
+        actions = journal.settings_at(stored, upto).actions
+        for batch in journal.transitions(stored, after.applied, upto.applied):
+            yield decode(batch, states, actions)
+
+
+@contextmanager
+def _written(path: Path | None) -> Iterator[IO[bytes]]:
+    """A file that takes its name only when it is whole."""
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    special = path.is_symlink() or (path.exists() and not path.is_file())
+    partial = path if special else path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as out:
+            yield out
+        partial.replace(path)
+    except OSError as error:
+        raise StreamQError(f"Cannot write {path}: {error.strerror}. Check --output.") from None
+    finally:
+        if not special:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,126 @@
+"""How one state's values moved, and which transitions changed its best action."""
+
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stream_q.core.errors import UsageError
+from stream_q.core.labels import Label
+from stream_q.core.settings import FIELDS
+from stream_q.core.transitions import Batch, decode
+from stream_q.query.table import parse_state
+from stream_q.store import database, journal, labels, moments, recovery
+from stream_q.store.database import Stored
+from stream_q.store.journal import Moment
+from stream_q.store.moments import When
+
+_POINTS = 200
+
+
+class _Trace:
+    """Follows one row, keeping an even sample of its values and its latest changes of mind."""
+
+    def __init__(self, width: int, limit: int) -> None:
+        self.q = [0.0] * width
+        self.tried: list[int] = []
+        self.best: int | None = None
+        self.updates = self.change_count = 0
+        self.points: list[tuple[int, list[float]]] = []
+        self.changes: deque[tuple[Moment | int, int | None, int | None, str]] = deque(maxlen=limit)
+        self._stride = 1
+
+    def update(self, applied: int, action: int, value: float) -> None:
+        self.q[action] = value
+        if action not in self.tried:
+            self.tried = sorted([*self.tried, action])
+        if self.updates % self._stride == 0:
+            self.points.append((applied, self.q.copy()))
+            if len(self.points) > _POINTS:
+                self.points, self._stride = self.points[::2], 2 * self._stride
+        self.updates += 1
+        self._rank(applied, "transition")
+
+    def jump(self, stored: Stored, moment: Moment, number: int, cause: str) -> None:
+        table = recovery.recover(stored, moment).table
+        self.q, self.tried = table.q[number].tolist(), np.flatnonzero(table.visits[number]).tolist()
+        self.points.append((moment.applied, self.q.copy()))
+        self._rank(moment, cause)
+
+    def _rank(self, when: Moment | int, cause: str) -> None:
+        best = max(self.tried, key=self.q.__getitem__, default=None)
+        if best != self.best:
+            self.changes.append((when, self.best, best, cause))
+            self.change_count += 1
+            self.best = best
+
+
+def history(
+    data: Path | str, table: str, state: object, at: When = None, limit: int = 20
+) -> dict[str, Any]:
+    """A sample of the state's values over time, and the last `limit` changes of its best action."""
+    if limit < 1:
+        raise UsageError("The limit must be at least 1.")
+    with database.reading(Path(data)) as db:
+        stored = db.table(table)
+        moment = moments.resolve(stored, at)
+        settings = journal.settings_at(stored, moment)
+        key, lines = parse_state(state, settings), labels.read(stored)
+        number, trace = labels.find(lines, key), _Trace(len(settings.actions), limit)
+        if number is not None:
+            _follow(stored, moment, number, trace)
+        if trace.points and trace.points[-1] != (moment.applied, trace.q):
+            trace.points.append((moment.applied, trace.q))
+        states = labels.parse(lines) if trace.changes else []
+        return {
+            "state": key,
+            "known": number is not None
+            and bool(recovery.recover(stored, moment).table.seen[number]),
+            "actions": list(settings.actions),
+            "updates": trace.updates,
+            "values": [{"applied": applied, "q": q} for applied, q in trace.points],
+            "change_count": trace.change_count,
+            "changes": [_change(stored, states, settings.actions, *c) for c in trace.changes],
+        }
+
+
+def _follow(stored: Stored, upto: Moment, number: int, trace: _Trace) -> None:
+    first = journal.first(stored)
+    applied = first.applied
+    trace.jump(stored, first, number, "start")
+    for item in journal.read(stored, first, upto):
+        if isinstance(item, Batch):
+            found = np.flatnonzero(item.records["state"] == number)
+            mine = item.records[found]
+            columns = (applied + found + 1, mine["action"], mine["value"])
+            for update in zip(*(column.tolist() for column in columns), strict=True):
+                trace.update(*update)
+            applied += item.size
+        elif item.kind != "settings":
+            trace.jump(stored, item.moment, number, item.kind)
+            applied = item.moment.applied
+
+
+def _change(
+    stored: Stored,
+    states: list[Label],
+    actions: tuple[Label, ...],
+    when: Moment | int,
+    old: int | None,
+    new: int | None,
+    cause: str,
+) -> dict[str, Any]:
+    moment = when if isinstance(when, Moment) else journal.at_count(stored, when)
+    applied, transition = moment.applied, None
+    if cause == "transition":
+        batch = next(b for b in journal.transitions(stored, applied - 1, applied) if b.size)
+        transition = dict(zip(FIELDS, decode(batch, states, actions)[0], strict=False))
+    return {
+        "applied": applied,
+        "time": moments.iso(moment.time),
+        "from": None if old is None else actions[old],
+        "to": None if new is None else actions[new],
+        "cause": cause,
+        "transition": transition,
+    }

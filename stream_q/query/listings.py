@@ -1,0 +1,76 @@
+"""Plain lists from the store: tables, snapshots with tags and events, and rejects."""
+
+from pathlib import Path
+from typing import Any
+
+from stream_q.core.errors import UsageError
+from stream_q.store import database, journal, moments
+from stream_q.store import rejects as stored_rejects
+from stream_q.store import snapshots as stored_snapshots
+from stream_q.store.journal import Moment
+from stream_q.store.moments import When
+
+
+def table_names(data: Path | str = "stream-q-data") -> list[str]:
+    with database.reading(Path(data)) as db:
+        return [stored.name for stored in db.tables()]
+
+
+def moment(data: Path | str = "stream-q-data", table: str = "default", at: When = None) -> Moment:
+    """The point in a table's journal that `at` names."""
+    with database.reading(Path(data)) as db:
+        return moments.resolve(db.table(table), at)
+
+
+def snapshots(
+    data: Path | str = "stream-q-data", table: str = "default", at: When = None
+) -> dict[str, Any]:
+    """A table's landmarks up to a moment, oldest first: snapshots, tags and journal events."""
+    with database.reading(Path(data)) as db:
+        stored = db.table(table)
+        upto = moments.resolve(stored, at)
+        return {
+            "table": table,
+            "first_kept": journal.first(stored).applied,
+            "applied": upto.applied,
+            "snapshots": [
+                _place(found.moment) | {"bytes": found.bytes, "pinned": found.pinned}
+                for found in reversed(stored_snapshots.listed(stored))
+                if found.moment[:2] <= upto[:2]
+            ],
+            "tags": [
+                _place(moment) | {"name": name}
+                for name, moment in moments.tags(stored).items()
+                if moment[:2] <= upto[:2]
+            ],
+            "events": [
+                _place(event.moment)
+                | {"kind": event.kind, "alpha": event.settings.alpha, "gamma": event.settings.gamma}
+                | ({"to": event.details["to"][1]} if event.kind == "rollback" else {})
+                for event in journal.events(stored, upto)
+            ][::-1],
+        }
+
+
+def _place(moment: Moment) -> dict[str, Any]:
+    return {"applied": moment.applied, "time": moments.iso(moment.time)}
+
+
+def rejects(
+    data: Path | str = "stream-q-data", table: str = "default", at: When = None, limit: int = 20
+) -> list[dict[str, Any]]:
+    """A table's latest rejects, and those that no table could take; oldest first."""
+    if limit < 1:
+        raise UsageError("The limit must be at least 1.")
+    with database.reading(Path(data)) as db:
+        stored = db.find(table) if at is None and db.get("unrouted") else db.table(table)
+        until = moments.resolve(stored, at).time + 0.001 if stored and at is not None else None
+        return [
+            {
+                "time": moments.iso(reject.time),
+                "topic": reject.topic,
+                "reason": reject.reason,
+                "payload": reject.payload.decode(errors="backslashreplace"),
+            }
+            for reject in stored_rejects.latest(db, stored, limit, until)
+        ]

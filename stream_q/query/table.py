@@ -1,0 +1,170 @@
+"""A table at one moment: its values, and the evidence behind them."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_q.core.bins import sort_key, state_of
+from stream_q.core.errors import UsageError
+from stream_q.core.labels import Label, order, spell
+from stream_q.core.policy import best_actions, margins
+from stream_q.core.settings import Settings
+from stream_q.store import database, journal, labels, moments, recovery
+from stream_q.store.database import Stored
+from stream_q.store.journal import Moment
+from stream_q.store.moments import When
+
+SORTS = ("state", "value", "visits", "margin")
+
+
+def open_table(
+    data: Path | str = "stream-q-data", table: str = "default", at: When = None
+) -> "TableAt":
+    """Read a table as it is now, or at a transition count, time, age or tag."""
+    with database.reading(Path(data)) as db:
+        stored = db.table(table)
+        return TableAt(stored, moments.resolve(stored, at))
+
+
+def parse_state(state: object, settings: Settings) -> Label:
+    try:
+        return state_of(state, settings.bins)
+    except ValueError as error:
+        raise UsageError(f"That is not a state of this table: {error}.") from None
+
+
+class TableAt:
+    """A copy in memory, which later transitions do not change.
+
+    `q` and `visits` have a row for each of `states` and a column for each of `actions`. States
+    are in the order in which they first appeared, or 0..N-1 if the table declares them.
+    """
+
+    def __init__(self, stored: Stored, moment: Moment) -> None:
+        self.name, self.moment, self.applied = stored.name, moment, moment.applied
+        self.settings = journal.settings_at(stored, moment)
+        self.actions = list(self.settings.actions)
+        self._table = recovery.recover(stored, moment).table
+        self._lines = labels.read(stored)
+
+    @cached_property
+    def _seen(self) -> list[Label]:
+        known = labels.parse(self._lines)
+        return [known[number] for number in np.flatnonzero(self._table.seen).tolist()]
+
+    @cached_property
+    def states(self) -> list[Label]:
+        return list(range(self.settings.states)) if self.settings.states else self._seen
+
+    @cached_property
+    def q(self) -> NDArray[np.float64]:
+        return self._by_state(self._table.q)
+
+    @cached_property
+    def visits(self) -> NDArray[np.int64]:
+        return self._by_state(self._table.visits)
+
+    @cached_property
+    def policy(self) -> NDArray[np.int64]:
+        """Each state's best tried action, as an index into `actions`; -1 where none was tried."""
+        return best_actions(self.q, self.visits)
+
+    def _by_state(self, array: NDArray[Any]) -> NDArray[Any]:
+        rows = array[self._table.seen]
+        if not self.settings.states:
+            return rows
+        padded = np.zeros((self.settings.states, len(self.actions)), array.dtype)
+        padded[np.array(self._seen, np.int64)] = rows
+        return padded
+
+    def best(self, state: object) -> dict[str, Any]:
+        """The best tried action in a state, and its evidence. `known` is false for a new state."""
+        key = parse_state(state, self.settings)
+        number, width = labels.find(self._lines, key), len(self.actions)
+        if number is None or not self._table.seen[number]:
+            return self._evidence(key, np.zeros(width), np.zeros(width, np.int64)) | {
+                "known": False
+            }
+        return self._evidence(key, self._table.q[number], self._table.visits[number]) | {
+            "known": True
+        }
+
+    def _evidence(
+        self, state: Label, q: NDArray[np.float64], visits: NDArray[np.int64]
+    ) -> dict[str, Any]:
+        best, margin = int(best_actions(q, visits)), float(margins(q, visits))
+        return {
+            "state": state,
+            "action": self.actions[best] if best >= 0 else None,
+            "value": float(q[best]) if best >= 0 else None,
+            "visits": int(visits[best]),
+            "margin": None if math.isnan(margin) else margin,
+            "untried": [self.actions[index] for index in np.flatnonzero(visits == 0)],
+            "q": q.tolist(),
+            "action_visits": visits.tolist(),
+        }
+
+    def show(
+        self,
+        *,
+        search: str | None = None,
+        min_visits: int = 0,
+        sort: str = "state",
+        reverse: bool = False,
+        limit: int = 50,
+        page: int = 1,
+    ) -> dict[str, Any]:
+        """One page of states with their evidence. Figures sort largest first; limit 0 is all."""
+        if sort not in SORTS or limit < 0 or page < 1:
+            raise UsageError(
+                f"Sort by {', '.join(SORTS)}; the limit is at least 0, and the page 1."
+            )
+        chosen = self._ranked(sort, reverse)
+        if min_visits:
+            chosen = chosen[self.visits.sum(axis=1)[chosen] >= min_visits]
+        if search:
+            wanted = search.lower()
+            chosen = chosen[np.array([wanted in text for text in self._texts], bool)[chosen]]
+        shown = chosen[(page - 1) * limit : page * limit] if limit else chosen
+        return {
+            "table": self.name,
+            "applied": self.applied,
+            "actions": self.actions,
+            "matching": len(chosen),
+            "page": page,
+            "pages": max(math.ceil(len(chosen) / limit), 1) if limit else 1,
+            "rows": [self._evidence(self.states[i], self.q[i], self.visits[i]) for i in shown],
+        }
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [spell(state).lower() for state in self.states]
+
+    @cached_property
+    def _alphabetical(self) -> NDArray[np.int64]:
+        states: list[Any] = self.states
+        if self.settings.bins:
+            states = [sort_key(str(state)) for state in states]
+        try:
+            return np.array(sorted(range(len(states)), key=states.__getitem__), np.int64)
+        except TypeError:  # labels of several kinds
+            return np.array(sorted(range(len(states)), key=lambda i: order(states[i])), np.int64)
+
+    def _ranked(self, sort: str, reverse: bool) -> NDArray[np.int64]:
+        if sort == "state":
+            return self._alphabetical[::-1] if reverse else self._alphabetical
+        figures: NDArray[Any]
+        if sort == "value":
+            figures = self.values
+        else:
+            figures = self.visits.sum(axis=1) if sort == "visits" else margins(self.q, self.visits)
+        return np.argsort(figures if reverse else -figures, kind="stable")
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """The value of each state's best tried action; NaN where none was tried."""
+        return np.where(self.policy >= 0, self.q[np.arange(len(self.q)), self.policy], np.nan)
