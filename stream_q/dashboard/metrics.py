@@ -1,0 +1,57 @@
+"""Every table's status, for Prometheus."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from stream_q import query
+
+_COUNTERS = {
+    "applied": "Transitions applied",
+    "rejected": "Messages and rows rejected",
+    "duplicates": "Transitions skipped as duplicates",
+    "missing": "Numbered transitions that never came",
+    "restarts": "Times that a source reused its numbers",
+    "qos0": "Messages received at QoS 0",
+    "episodes": "Episodes finished",
+    "broker_dropped": "Messages that the broker dropped, over all its clients",
+    "sessions_lost": "Times that the broker lost the learner's session",
+    "unrouted": "Messages that no table could take",
+}
+_GAUGES = {
+    "states": "States seen",
+    "avg_reward": "Mean return of the last 100 episodes",
+    "avg_steps": "Mean length of the last 100 episodes",
+    "td_error": "Mean absolute TD error of the last 1,000 transitions",
+    "policy_change": "Share of the states in those whose best action changed",
+    "coverage": "Share of actions tried, in the states that were acted in",
+    "idle_seconds": "Time since the last transition",
+    "size_bytes": "Size of the data folder's database",
+    "running": "1 while a learner holds the data folder",
+}
+_OF_THE_FOLDER = ("broker_dropped", "sessions_lost", "unrouted", "size_bytes", "running")
+
+
+class _Statuses(Collector):
+    def __init__(self, data: Path) -> None:
+        self._data = data
+
+    def collect(self) -> Iterator[Metric]:
+        statuses = query.statuses(self._data)
+        for key, text in (_COUNTERS | _GAUGES).items():
+            kind = CounterMetricFamily if key in _COUNTERS else GaugeMetricFamily
+            shared = key in _OF_THE_FOLDER
+            family = kind(f"stream_q_{key}", text, labels=[] if shared else ["table"])
+            for status in statuses[: 1 if shared else None]:
+                if status[key] is not None:
+                    family.add_metric([] if shared else [status["table"]], float(status[key]))
+            yield family
+
+
+def render(data: Path) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Statuses(data))
+    return generate_latest(registry)
