@@ -91,6 +91,12 @@ def state_of(reading: object, bins: Sequence[Bin]) -> Label:
     return label(",".join(places))
 
 
+def sort_key(state: str) -> Label:
+    """A binned state as a label that sorts by the lower edges of its ranges."""
+    values = (part.partition("=")[2] for part in state.split(","))
+    return label([value.partition("..")[0] or value for value in values])
+
+
 def dig(value: object, path: str) -> object:
     """What a dotted path such as `metrics.score` or `readings.0` leads to, or None."""
     if isinstance(value, Mapping) and path in value:

@@ -78,3 +78,12 @@ class Grid:
             action = None if self.kind(cell) in "GH" else policy(cell)
             cell = None if action is None else self.move(cell, action)
         return list(path)
+
+    def picture(self, policy: Callable[[Cell], int | None]) -> list[str]:
+        """A row of text for each row: arrows, and the map's own sign where there is none."""
+
+        def sign(cell: Cell) -> str:
+            action = None if self.kind(cell) in "GH#" else policy(cell)
+            return self.kind(cell) if action is None else ARROWS[self.moves[action]]
+
+        return ["".join(sign((r, c)) for c in range(self.width)) for r in range(self.height)]

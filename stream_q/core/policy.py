@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.labels import Label
 from stream_q.core.settings import Settings
+from stream_q.core.transitions import unknown_action
 
 Values = NDArray[np.float64]
 Counts = NDArray[np.int64]
@@ -25,11 +27,25 @@ def margins(q: Values, visits: Counts) -> Values:
     return np.asarray(ranked[..., 1] - ranked[..., 0])
 
 
-def best_legal(q: Sequence[float], visits: Sequence[int], legal: Sequence[int]) -> int | None:
-    """`best_actions` for one row, among some of its actions."""
-    return max(
-        (action for action in sorted(legal) if visits[action]), key=q.__getitem__, default=None
-    )
+def legal_numbers(settings: Settings, actions: Sequence[Label] | None) -> Sequence[int]:
+    """The column numbers of some actions, in order; of all for None."""
+    if actions is None:
+        return range(len(settings.actions))
+    numbers = {action: number for number, action in enumerate(settings.actions)}
+    for action in actions:
+        if action not in numbers:
+            raise ValueError(unknown_action(action, numbers))
+    return sorted({numbers[action] for action in actions})
+
+
+def best_or_fallback(
+    q: Sequence[float], visits: Sequence[int], legal: Sequence[int], settings: Settings
+) -> Label | None:
+    """The best tried legal action; without one, the table's fallback if that is legal."""
+    if tried := [number for number in legal if visits[number]]:
+        return settings.actions[max(tried, key=q.__getitem__)]
+    allowed = any(settings.actions[number] == settings.fallback for number in legal)
+    return settings.fallback if allowed else None
 
 
 def random_max(scores: Sequence[float], legal: Sequence[int], rng: np.random.Generator) -> int:
@@ -54,14 +70,15 @@ def explore(
     settings: Settings,
     applied: int,
     rng: np.random.Generator,
-) -> int | None:
+) -> Label | None:
     """The next action for a device that is learning, by the table's kind of exploration."""
     if settings.explore == "none":
-        return best_legal(q, visits, legal)
+        return best_or_fallback(q, visits, legal, settings)
     if settings.explore == "ucb":
         counts = np.array(visits)
         bonus = settings.ucb * np.sqrt(np.log(max(counts.sum(), 1)) / np.maximum(counts, 1))
-        return random_max(np.where(counts > 0, np.array(q) + bonus, np.inf).tolist(), legal, rng)
+        scores = np.where(counts > 0, np.array(q) + bonus, np.inf)
+        return settings.actions[random_max(scores.tolist(), legal, rng)]
     floor = min(settings.epsilon_min, settings.epsilon)
     epsilon = max(settings.epsilon * settings.epsilon_decay**applied, floor)
-    return epsilon_greedy(q, legal, epsilon, rng)
+    return settings.actions[epsilon_greedy(q, legal, epsilon, rng)]

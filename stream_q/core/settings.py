@@ -1,5 +1,6 @@
 """What a table learns under. Settings are stored with the table and journalled when they change."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -87,6 +88,8 @@ def _actions(value: Any) -> tuple[Label, ...]:
     if isinstance(value, str):
         if value.strip().lstrip("-").isdecimal():
             value = int(value)
+        elif value.startswith("["):
+            value = json.loads(value)
         else:
             value = [name.strip() for name in value.split(",")]
     if type(value) is int:

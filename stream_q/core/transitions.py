@@ -77,9 +77,13 @@ class Numbering(dict[Label | None, int]):
         self.declared = declared
         self.room = 2**31 - 1
 
-    def __missing__(self, state: Label) -> int:
+    def check(self, state: Label) -> None:
         if self.declared and not (isinstance(state, int) and 0 <= state < self.declared):
             raise ValueError(f"state {brief(state)} is not in the declared 0..{self.declared - 1}")
+
+    def __missing__(self, state: Label) -> int:
+        if self.declared:
+            self.check(state)
         number = len(self.labels)
         if number >= self.room:
             raise ValueError(f"no room for the new state {brief(state)}: raise --max-cells")

@@ -10,7 +10,7 @@ _PRINT = np.dtype("<u8")
 def append(db: Database, prints: list[int]) -> None:
     if prints:
         db.sql.execute(
-            "INSERT INTO deliveries VALUES ((SELECT coalesce(max(total), 0) FROM deliveries) + ?, ?)",
+            "INSERT INTO deliveries SELECT coalesce(max(total), 0) + ?, ? FROM deliveries",
             (len(prints), np.array(prints, _PRINT).tobytes()),
         )
 

@@ -11,7 +11,7 @@ from stream_q.store import journal
 from stream_q.store.database import Stored
 from stream_q.store.journal import Moment
 
-When: TypeAlias = int | str | datetime | None
+When: TypeAlias = int | str | datetime | Moment | None
 
 _COUNT = re.compile(r"[0-9]{1,18}|[0-9]{1,3}([,_][0-9]{3}){1,5}")
 _AGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])")
@@ -21,6 +21,8 @@ _TAG = re.compile(r"[^\W\d][\w.-]{0,63}")
 
 def resolve(stored: Stored, when: When) -> Moment:
     """The moment that a user's `--at` means. None and `now` mean the latest."""
+    if isinstance(when, Moment):
+        return when
     head = journal.head(stored)
     text = "now" if when is None else str(when).strip()
     if text == "now":

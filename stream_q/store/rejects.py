@@ -32,11 +32,11 @@ def append(db: Database, stored: Stored | None, rejects: Sequence[Reject]) -> No
         db.sql.execute(f"DELETE FROM rejects WHERE id IN ({oldest})", (count - limits.REJECTS,))
 
 
-def latest(db: Database, stored: Stored | None, count: int) -> list[Reject]:
+def latest(db: Database, stored: Stored | None, count: int, until: float | None) -> list[Reject]:
     """A table's latest rejects and those that no table could take, oldest first."""
     rows = db.sql.execute(
-        "SELECT time, topic, reason, payload FROM rejects WHERE table_id = ? OR table_id IS NULL "
-        "ORDER BY id DESC LIMIT ?",
-        (stored and stored.id, count),
+        "SELECT time, topic, reason, payload FROM rejects WHERE (table_id = ? OR table_id IS NULL) "
+        "AND time <= coalesce(?, time) ORDER BY id DESC LIMIT ?",
+        (stored and stored.id, until, min(count, limits.REJECTS)),
     )
     return [Reject(*row) for row in rows][::-1]

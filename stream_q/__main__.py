@@ -1,0 +1,3 @@
+from stream_q.cli.main import main
+
+main()

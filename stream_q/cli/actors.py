@@ -1,0 +1,101 @@
+"""The options that choose a world and an actor, and the report of their run."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from json import loads
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from stream_q.cli import output
+from stream_q.cli.app import option
+from stream_q.cli.output import number
+from stream_q.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from stream_q.client import Client
+
+Play = Callable[["Client"], Coroutine[Any, Any, Any]]
+
+
+@dataclass
+class Actor:
+    episodes: Annotated[int, option("How many to play.", panel="Actor")] = 3000
+    epsilon: Annotated[float, option("The share of random actions.", panel="Actor")] = 0.2
+    seed: Annotated[int, option("The same seed gives the same run.", panel="Actor")] = 0
+    pace: Annotated[
+        float | None, option("Steps per second.", panel="Actor", show_default="full speed")
+    ] = None
+    slip: Annotated[float, option("The chance that a move goes sideways.", panel="Actor")] = 0.0
+    map: Annotated[
+        Path | None, option("A text map: S start, G goal, H hole, # wall, . free.", panel="Actor")
+    ] = None
+    env: Annotated[
+        str | None, option("A Gymnasium environment instead of the grid.", panel="Actor")
+    ] = None
+    env_arg: Annotated[
+        list[str] | None,
+        option("An argument for it: is_slippery=false.", panel="Actor", metavar="NAME=VALUE"),
+    ] = None
+
+    def prepare(self) -> tuple[dict[str, Any], Play]:
+        """The settings of a table that fits this world, and a function that plays the run."""
+        from stream_q.simulator import actor, gridworld, gym
+        from stream_q.simulator.run import Plan
+
+        plan = Plan(self.episodes, self.epsilon, self.seed, self.pace)
+        if self.env and (self.map or self.slip):
+            raise UsageError("--map and --slip are for the grid world. With --env, use --env-arg.")
+        if self.env:
+            env = gym.Environment(self.env, dict(map(_argument, self.env_arg or ())))
+            shape, simulate = {"actions": env.actions}, partial(gym.simulate, env)
+        else:
+            grid = gridworld.read_map(self.map) if self.map else gridworld.DEFAULT
+            shape = {"actions": 4, "states": grid.height * grid.width}
+            simulate = partial(actor.simulate, gridworld.GridWorld(grid, self.slip))
+
+        async def play(client: "Client") -> dict[str, Any]:
+            with output.progress() as progress:
+                return await simulate(
+                    client, plan, lambda n: progress("Episodes", n, plan.episodes)
+                )
+
+        return shape, play
+
+
+def _argument(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    try:
+        return name, loads(value.lower() if value in ("True", "False") else value)
+    except ValueError:
+        return name, value
+
+
+def show_run(run: dict[str, Any]) -> None:
+    rows = [
+        ("episodes", number(run["episodes"])),
+        ("transitions", number(run["transitions"])),
+        (
+            "average reward",
+            f"{run['avg_reward']:.3f} over the last {min(run['episodes'], 100)} episodes",
+        ),
+        ("average steps", f"{run['avg_steps']:.1f}"),
+    ]
+    if "env" in run:
+        rows.append(
+            (
+                "greedy return",
+                f"{run['greedy_return']:.3f} over {run['greedy_episodes']:,} episodes",
+            )
+        )
+    else:
+        print("The learned policy, with its path from the start in brackets:\n")
+        output.grid(run["picture"], run["path"])
+        print()
+        end = (
+            "to the goal"
+            if run["goal_reached"]
+            else "that do not reach the goal; try more --episodes"
+        )
+        rows.append(("greedy path", f"{len(run['path']) - 1} steps {end}"))
+    output.table(None, rows)

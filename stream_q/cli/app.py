@@ -1,0 +1,96 @@
+"""The Typer app, and `command`, which gives every command its shared options."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_q.cli.config import ConfigFile
+
+app = typer.Typer(
+    help="Exact, crash-proof Q-learning from live MQTT streams. Try: stream-q demo",
+    epilog="Every option can also be set as STREAM_Q_NAME, or in a --config file.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+
+Command = Callable[..., None]
+
+_names: dict[str, set[str]] = {}  # each command's options
+
+
+def option(text: str, *names: str, panel: str | None = None, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, show_envvar=False, **more)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"stream-q {version('stream-q')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, option("Show the version.", "--version", callback=_version)] = False,
+) -> None:
+    pass
+
+
+def _load(context: typer.Context, path: Path | None) -> Path | None:
+    loaded = context.meta["config"] = ConfigFile.read(path, _names) if path else ConfigFile()
+    context.default_map = loaded.defaults(context.info_name or "")
+    return path
+
+
+_Config = Annotated[Path | None, option("A TOML file of settings.", callback=_load, is_eager=True)]
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+
+
+def command(
+    register: Callable[..., Callable[[Command], Any]] = app.command, **details: Any
+) -> Callable[[Command], Command]:
+    """Register a command. A dataclass among its parameters stands for the options in its fields."""
+
+    def decorate(function: Command) -> Command:
+        own = inspect.signature(function).parameters.values()
+        groups: dict[str, Any] = {
+            p.name: p.annotation for p in own if dataclasses.is_dataclass(p.annotation)
+        }
+        parameters = [p for p in own if p.name not in groups]
+        for group in groups.values():
+            if group is not ConfigFile:
+                parameters += inspect.signature(group).parameters.values()
+        parameters += [
+            inspect.Parameter("config", _KEYWORD, default=None, annotation=_Config),
+            inspect.Parameter("context", _KEYWORD, annotation=typer.Context),
+        ]
+
+        def run(context: typer.Context, config: Path | None, **values: Any) -> None:
+            if context.invoked_subcommand:
+                return
+            for name, group in groups.items():
+                if group is ConfigFile:
+                    values[name] = context.meta["config"]
+                else:
+                    values[name] = group(
+                        **{f.name: values.pop(f.name) for f in dataclasses.fields(group)}
+                    )
+            function(**values)
+
+        signature = inspect.Signature([p.replace(kind=_KEYWORD) for p in parameters])
+        run.__dict__["__signature__"] = signature
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
+        run.__name__, run.__doc__ = function.__name__, function.__doc__
+        _names[function.__name__] = set(signature.parameters) - {"config", "context"}
+        settings = {"auto_envvar_prefix": "STREAM_Q"} | details.pop("context_settings", {})
+        register(context_settings=settings, **details)(run)
+        return function
+
+    return decorate

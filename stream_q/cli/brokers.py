@@ -1,0 +1,91 @@
+"""Commands that run, configure and check a broker."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_q.cli import output
+from stream_q.cli.app import app, command, option
+from stream_q.cli.config import ConfigFile
+from stream_q.cli.options import Connection, Json
+from stream_q.cli.output import emit
+
+_PANEL = "The broker"
+_group = typer.Typer(rich_markup_mode="markdown")
+app.add_typer(_group, name="broker", rich_help_panel=_PANEL)
+
+
+@command(_group.callback, invoke_without_command=True)
+def broker(
+    port: Annotated[int, option("The port on 127.0.0.1.", min=1, max=65535)] = 1883,
+    dir: Annotated[Path, option("Where it keeps sessions and queued messages.")] = Path(
+        "stream-q-broker"
+    ),
+) -> None:
+    """Run the installed Mosquitto on loopback, set up to drop nothing."""
+    from stream_q.mqtt import mosquitto
+
+    program = mosquitto.find()
+    os.execv(program, [program, "-c", str(mosquitto.local_config(dir, port))])
+
+
+@command(_group.command)
+def init(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.", metavar="DIR")],
+    lan: Annotated[
+        bool, option("Listen to the network, with passwords and roles.", "--lan")
+    ] = False,
+    tls_host: Annotated[
+        list[str] | None, option("Use TLS, with a certificate for this name or address.")
+    ] = None,
+    port: Annotated[
+        int | None, option("The port.", min=1, max=65535, show_default="1883, or 8883 with TLS")
+    ] = None,
+    prefix: Annotated[str, option("The first level of all topics.")] = "stream-q",
+    mounted_at: Annotated[Path | None, option("Where a container will see the folder.")] = None,
+    json: Json = False,
+) -> None:
+    """Write a safe Mosquitto configuration, for a service or a container."""
+    from stream_q.mqtt import mosquitto
+
+    port = mosquitto.init(
+        folder, port=port, lan=lan, tls_hosts=tls_host or (), prefix=prefix, mounted_at=mounted_at
+    )
+    url = f"{'mqtts' if tls_host else 'mqtt'}://localhost:{port}"
+    serve = f"stream-q serve --actions 4 --broker {url}"
+    if lan:
+        serve += f" --username learner --password-file {folder / 'learner.password'}"
+    if tls_host:
+        serve += f" --ca-file {folder / 'ca.crt'}"
+    names = sorted(path.name for path in folder.iterdir())
+    text = (
+        f"Wrote {', '.join(names)} in {folder}.\n\n"
+        f"  mosquitto -c {folder / 'mosquitto.conf'}\n  {serve}\n\n"
+        "Started by root, Mosquitto becomes the user mosquitto, who must own its files: see "
+        "docs/broker.md."
+    )
+    emit({"folder": str(folder), "files": names, "url": url}, json, lambda _: print(text))
+
+
+@command(rich_help_panel=_PANEL)
+def doctor(connection: Connection, file: ConfigFile, json: Json = False) -> None:
+    """Check a broker, and say how to mend what is wrong."""
+    import asyncio
+
+    from stream_q.mqtt.doctor import examine
+    from stream_q.mqtt.topics import Topics
+
+    topics = Topics(topic=connection.topic, prefix=connection.prefix)
+    findings = asyncio.run(examine(connection.to_broker(file), topics))
+
+    def show(_: Any) -> None:
+        rows = []
+        for check, level, detail, fix in findings:
+            rows += [(level, check, detail), *([("", "  fix:", fix)] if fix else [])]
+        output.table(None, rows)
+
+    healthy = all(finding.level != "failed" for finding in findings)
+    emit({"ok": healthy, "findings": [finding._asdict() for finding in findings]}, json, show)
+    raise typer.Exit(0 if healthy else 1)

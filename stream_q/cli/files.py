@@ -1,0 +1,164 @@
+"""Commands that learn from files, or from the journal."""
+
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_q.cli import output, reports
+from stream_q.cli.app import command, option
+from stream_q.cli.config import ConfigFile
+from stream_q.cli.options import (
+    CELLS,
+    At,
+    Connection,
+    Fields,
+    Json,
+    MaxCells,
+    Reading,
+    Repeats,
+    Rule,
+    Shape,
+    Table,
+    Where,
+    table_settings,
+)
+from stream_q.cli.output import emit
+from stream_q.core.errors import UsageError
+
+_PANEL = "Learn from logs"
+_FORMATS = "CSV, TSV, JSON, JSON Lines or Parquet, gzipped or not; - for standard input."
+
+
+def _passes(done: dict[str, Any]) -> str:
+    ending = {True: ", and stable", False: ", and not yet stable", None: ""}[done["stable"]]
+    return f"{done['passes']:,} pass{'es' * (done['passes'] > 1)}{ending}"
+
+
+@command(rich_help_panel=_PANEL)
+def train(
+    where: Where,
+    shape: Shape,
+    rule: Rule,
+    repeats: Repeats,
+    reading: Reading,
+    file: ConfigFile,
+    files: Annotated[list[Path] | None, typer.Argument(help=_FORMATS)] = None,
+    start_from: Annotated[
+        Path | None, option("Start a new table from an export.", "--from")
+    ] = None,
+    max_cells: MaxCells = CELLS,
+    json: Json = False,
+) -> None:
+    """Learn from logs, with no broker."""
+    from stream_q.formats.files import open_log
+    from stream_q.learner.passes import Passes
+    from stream_q.learner.train import train
+
+    if not files and not start_from:
+        raise UsageError("Name a file to learn from, or - for standard input.")
+    options = table_settings(file, shape, rule) | file.tables.get(where.table, {})
+    passes = Passes(repeats.passes, repeats.until_stable)
+    with ExitStack() as stack:
+        logs = [
+            stack.enter_context(open_log(path, reading.decimal, reading.keep_spaces))
+            for path in files or ()
+        ]
+        done = train(
+            where.data,
+            where.table,
+            logs,
+            options,
+            start_from=start_from,
+            passes=passes,
+            skip_bad=reading.skip_bad,
+            max_cells=max_cells,
+            progress=stack.enter_context(output.progress()),
+        )
+    text = (
+        f"Learned {done['rows']:,} transitions in {_passes(done)}. Table {where.table} has "
+        f"{done['states']:,} states and {len(done['actions']):,} actions."
+    )
+    emit(done, json, lambda _: print(text))
+
+
+@command(rich_help_panel=_PANEL)
+def publish(
+    path: Annotated[Path, typer.Argument(help=_FORMATS, metavar="FILE")],
+    connection: Connection,
+    reading: Reading,
+    file: ConfigFile,
+    table: Table = "default",
+    field: Fields = None,
+    again: Annotated[
+        bool, option("Send it all, even if the learner has had this file.", "--again")
+    ] = False,
+    source: Annotated[
+        str | None, option("The name to resume under.", show_default="from the content")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Send a log to a learner. Run it again after an interruption, and it resumes."""
+    import asyncio
+
+    from stream_q.client.outbox import new_source
+    from stream_q.client.publish import publish, source_of
+    from stream_q.formats.files import open_log
+
+    async def run() -> dict[str, Any]:
+        with open_log(path, reading.decimal, reading.keep_spaces) as log:
+            name = source or (new_source() if again else source_of(log))
+            if again and not source:
+                output.note(f"If this is interrupted, resume it with --source {name}")
+            options = {"fields": field or file.values.get("fields")}
+            async with connection.client(file, table, name) as client:
+                with output.progress() as progress:
+                    return await publish(
+                        client, log, options, skip_bad=reading.skip_bad, progress=progress
+                    )
+
+    done = asyncio.run(run())
+    emit(
+        done,
+        json,
+        lambda _: print(f"Sent {done['sent']:,} of {done['rows']:,} rows; all have their receipt."),
+    )
+
+
+@command(rich_help_panel=_PANEL)
+def retrain(
+    into: Annotated[str, option("The name of the new table.", metavar="NAME")],
+    where: Where,
+    rule: Rule,
+    repeats: Repeats,
+    at: At = None,
+    max_cells: MaxCells = CELLS,
+    json: Json = False,
+) -> None:
+    """Learn a table's journal again under other settings, and compare the policies."""
+    from stream_q import query
+    from stream_q.learner.passes import Passes
+    from stream_q.learner.retrain import retrain
+
+    passes = Passes(repeats.passes, repeats.until_stable)
+    with output.progress() as progress:
+        done = retrain(
+            where.data,
+            where.table,
+            into,
+            asdict(rule),
+            at=at,
+            passes=passes,
+            max_cells=max_cells,
+            progress=progress,
+        )
+    original = query.open_table(where.data, where.table, done.pop("original"))
+    done["diff"] = query.diff(original, query.open_table(where.data, into))
+
+    def show(done: dict[str, Any]) -> None:
+        print(f"Table {into} has {done['applied']:,} transitions after {_passes(done)}.")
+        reports.diff(done["diff"])
+
+    emit(done, json, show)

@@ -1,0 +1,223 @@
+"""Commands that run until they are done or stopped: the learner, actors and the dashboard."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, AsyncExitStack, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from stream_q.cli import output
+from stream_q.cli.actors import Actor, show_run
+from stream_q.cli.app import command, option
+from stream_q.cli.config import ConfigFile
+from stream_q.cli.options import (
+    CELLS,
+    DATA,
+    Connection,
+    Data,
+    Exploration,
+    Json,
+    MaxCells,
+    Port,
+    Rule,
+    Shape,
+    Table,
+    Where,
+    table_settings,
+)
+from stream_q.cli.output import emit
+from stream_q.core import limits
+from stream_q.core.errors import require_extra
+
+_PANEL = "Learn live"
+_WATCHABLE = 300.0
+
+
+def _on_stop(stop: Callable[[], object]) -> None:
+    for signum in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signum, lambda *_: stop())
+
+
+def _dashboard(data: Path, port: int, **access: Any) -> AbstractContextManager[str]:
+    require_extra("dashboard", "plotly", "prometheus_client", "starlette", "uvicorn")
+    from stream_q.dashboard.access import Access
+    from stream_q.dashboard.server import serving
+
+    return serving(data, Access(**access), port)
+
+
+@command(rich_help_panel=_PANEL)
+def demo(
+    actor: Actor,
+    rule: Rule,
+    connection: Connection,
+    file: ConfigFile,
+    data: Annotated[
+        Path | None,
+        option("Keep the table here.", metavar="DIR", show_default="a temporary folder"),
+    ] = None,
+    table: Table = "default",
+    dashboard: Annotated[bool, option("Watch it in a browser.", "--dashboard")] = False,
+    port: Port = 8080,
+    json: Json = False,
+) -> None:
+    """A broker, a learner and a grid-world actor, all in one. Start here."""
+    import asyncio
+    import logging
+    import secrets
+    import tempfile
+    import webbrowser
+
+    from stream_q import Client, Learner
+    from stream_q.mqtt.embedded import embedded_broker
+    from stream_q.mqtt.tasks import first_of
+
+    logging.getLogger("stream_q").setLevel(logging.WARNING)
+    actor.pace = actor.pace or (_WATCHABLE if dashboard else None)
+    shape, play = actor.prepare()
+    # Topics of its own, so that a demo on a real broker never feeds a real learner.
+    names: dict[str, Any] = {
+        "table": table,
+        "prefix": f"{connection.prefix}/demo-{secrets.token_hex(4)}",
+    }
+
+    async def run() -> None:
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            folder = data or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            if dashboard:
+                url = stack.enter_context(_dashboard(folder, port))
+            if connection.broker:
+                broker = connection.to_broker(file)
+            else:
+                broker = await enter(embedded_broker())
+            client = await enter(Client(broker, **names))
+            options: dict[str, Any] = shape | table_settings(file, rule) | {"snapshot_every": 5000}
+            own = f"{names['prefix']}/{table}/transitions"
+            learner = await enter(
+                Learner(folder, broker, topic=own, persistent=False, **names, **options)
+            )
+            if dashboard:
+                output.note(f"The dashboard is at {url}")
+                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            emit(await first_of(play(client), learner.wait()), json, show_run)
+            if not json:
+                _suggest(data, table)
+            if dashboard:
+                print(end="", flush=True)
+                output.note("The dashboard stays up until Ctrl-C.")
+                await asyncio.Event().wait()
+
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    asyncio.run(run())
+
+
+def _suggest(data: Path | None, table: str) -> None:
+    import shlex
+
+    where = shlex.join(["--data", str(data), *(["--table", table] if table != "default" else [])])
+    rows = [
+        (f"stream-q show {where}", "every value"),
+        (f"stream-q history 0 {where}", "how the first move was learned"),
+    ] if data else [("stream-q demo --data demo-data", "keep the table, to query it")]  # fmt: skip
+    rows += [
+        ("stream-q demo --gamma 0.5 --slip 0.1", "other settings"),
+        ("stream-q serve --actions 4", "learn from your own stream"),
+    ]
+    print("\nTry next:")
+    output.table(None, [(f"  {line}", f"# {why}") for line, why in rows])
+
+
+@command(rich_help_panel=_PANEL)
+def serve(
+    where: Where,
+    shape: Shape,
+    rule: Rule,
+    exploration: Exploration,
+    connection: Connection,
+    file: ConfigFile,
+    snapshot_every: Annotated[int, option("Transitions between snapshots.")] = 100_000,
+    snapshot_interval: Annotated[float, option("Seconds between snapshots.")] = 60.0,
+    max_cells: MaxCells = CELLS,
+    max_tables: Annotated[int, option("The most tables.")] = limits.TABLES,
+    client_id: Annotated[
+        str | None, option("The MQTT session's name.", show_default="kept in the data folder")
+    ] = None,
+) -> None:
+    """Run the learner."""
+    import asyncio
+
+    from stream_q import Learner
+
+    learner = Learner(
+        where.data,
+        connection.to_broker(file),
+        table=where.table,
+        topic=connection.topic,
+        prefix=connection.prefix,
+        tables=file.tables,
+        client_id=client_id,
+        snapshot_every=snapshot_every,
+        snapshot_interval=snapshot_interval,
+        max_cells=max_cells,
+        max_tables=max_tables,
+        **table_settings(file, shape, rule, exploration),
+    )
+
+    async def run() -> None:
+        loop = asyncio.get_running_loop()
+        _on_stop(lambda: loop.is_closed() or loop.call_soon_threadsafe(learner.stop))
+        await learner.run()
+
+    asyncio.run(run())
+
+
+@command(rich_help_panel=_PANEL)
+def simulate(
+    actor: Actor,
+    connection: Connection,
+    file: ConfigFile,
+    table: Table = "default",
+    json: Json = False,
+) -> None:
+    """Run an epsilon-greedy actor that reads, and feeds, a learner's live table."""
+    import asyncio
+
+    _, play = actor.prepare()
+
+    async def run() -> Any:
+        async with connection.client(file, table) as client:
+            return await play(client)
+
+    emit(asyncio.run(run()), json, show_run)
+
+
+@command(rich_help_panel="Ask")
+def dashboard(
+    file: ConfigFile,
+    data: Data = DATA,
+    port: Port = 8080,
+    host: Annotated[
+        str, option("The address to listen on. Beyond loopback it needs a token.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[list[str] | None, option("A further host name to answer to.")] = None,
+    token_file: Annotated[
+        Path | None, option("Holds the token, unless STREAM_Q_TOKEN does; made if missing.")
+    ] = None,
+) -> None:
+    """A live, read-only web page, with a JSON API and Prometheus /metrics."""
+    from stream_q.dashboard.access import token_from
+
+    token = os.environ.get("STREAM_Q_TOKEN") or file.values.get("token")
+    token = token or (token_file and token_from(token_file))
+    with (
+        _dashboard(data, port, host=host, names=allow_host or (), token=token) as url,
+        suppress(KeyboardInterrupt),
+    ):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        output.note(f"The dashboard is ready at {url}")
+        while True:
+            time.sleep(3600)

@@ -1,0 +1,40 @@
+"""The entry point: logging, and turning every failure into one message and an exit code.
+
+Commands import what they need when they run, so that a query starts quickly.
+"""
+
+import logging
+import os
+import sys
+from importlib import import_module
+
+from stream_q.cli.app import app
+from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.labels import printable
+
+# In the order of `--help`.
+for _commands in ("live", "files", "queries", "upkeep", "brokers"):
+    import_module(f"stream_q.cli.{_commands}")
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logging.getLogger("stream_q").addHandler(handler)
+    logging.getLogger("stream_q").setLevel(logging.INFO)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="stream-q")
+    except Exception as error:
+        if os.environ.get("STREAM_Q_DEBUG"):
+            raise
+        print(f"Error: {printable(_explain(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, StreamQError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error}. Check the path, its permissions and the free space."
+    return f"Unexpected {error!r}. Please report it, with the output of STREAM_Q_DEBUG=1."

@@ -1,0 +1,222 @@
+"""Groups of options that several commands share."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from stream_q.cli.app import option
+from stream_q.cli.config import ConfigFile
+from stream_q.core import limits
+from stream_q.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from stream_q.client import Broker, Client
+
+DATA = Path("stream-q-data")
+
+Data = Annotated[Path, option("The data folder.", metavar="DIR")]
+Table = Annotated[str, option("The table's name.", metavar="NAME")]
+Json = Annotated[bool, option("Print JSON.", "--json")]
+At = Annotated[
+    str | None, option("A transition count, a time, an age (10m) or a tag.", metavar="MOMENT")
+]
+GridOption = Annotated[
+    str | None, option("The grid that the states lie on, such as 5x5 or 8x8:LDRU.", metavar="SIZE")
+]
+MaxCells = Annotated[int, option("The most cells over all tables.")]
+Port = Annotated[int, option("The dashboard's port; 0 for any free one.")]
+CELLS = limits.CELLS
+
+
+@dataclass
+class Where:
+    data: Data = DATA
+    table: Table = "default"
+
+
+@dataclass
+class Connection:
+    broker: Annotated[
+        str | None,
+        option(
+            "mqtt://, mqtts://, ws:// or wss://.",
+            panel="Broker",
+            metavar="URL",
+            show_default="mqtt://localhost:1883",
+        ),
+    ] = None
+    username: Annotated[
+        str | None, option("Its password comes from STREAM_Q_PASSWORD or a file.", panel="Broker")
+    ] = None
+    password_file: Annotated[
+        Path | None, option("A file that holds the password.", panel="Broker")
+    ] = None
+    ca_file: Annotated[
+        Path | None, option("The CA that signed the broker's certificate.", panel="Broker")
+    ] = None
+    cert_file: Annotated[Path | None, option("A client certificate.", panel="Broker")] = None
+    key_file: Annotated[Path | None, option("Its private key.", panel="Broker")] = None
+    protocol: Annotated[str, option("The MQTT version: auto, 5 or 3.1.1.", panel="Broker")] = "auto"
+    prefix: Annotated[str, option("The first level of all topics.", panel="Broker")] = "stream-q"
+    topic: Annotated[
+        str | None,
+        option("Where transitions go.", panel="Broker", show_default="PREFIX/{table}/transitions"),
+    ] = None
+
+    def to_broker(self, file: ConfigFile) -> "Broker":
+        from stream_q.mqtt.broker import Broker
+
+        password = os.environ.get("STREAM_Q_PASSWORD") or file.values.get("password")
+        if self.password_file:
+            try:
+                password = self.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+            except (OSError, ValueError):
+                raise UsageError(
+                    f"Cannot read {self.password_file}. Check --password-file."
+                ) from None
+        files = (self.ca_file, self.cert_file, self.key_file)
+        return Broker(
+            self.broker or Broker.url,
+            self.username,
+            password and str(password),
+            *files,
+            self.protocol,
+        )
+
+    def client(self, file: ConfigFile, table: str, source: str | None = None) -> "Client":
+        from stream_q.client import Client
+
+        return Client(
+            self.to_broker(file), table=table, topic=self.topic, prefix=self.prefix, source=source
+        )
+
+
+@dataclass
+class Rule:
+    alpha: Annotated[
+        float | None,
+        option("The learning rate.", panel="Learning", show_default="as stored, or 0.1"),
+    ] = None
+    gamma: Annotated[
+        float | None, option("The discount.", panel="Learning", show_default="as stored, or 0.9")
+    ] = None
+    alpha_decay: Annotated[
+        float | None,
+        option("D, for a rate of alpha / (1 + D x the cell's visits).", panel="Learning"),
+    ] = None
+    alpha_min: Annotated[
+        float | None, option("The floor of that rate.", panel="Learning", show_default="0.001")
+    ] = None
+
+
+Fields = Annotated[
+    list[str] | None,
+    option(
+        "Read a field from another key or column: reward=metrics.score.",
+        panel="Table",
+        metavar="NAME=PATH",
+    ),
+]
+
+
+@dataclass
+class Shape:
+    actions: Annotated[
+        str | None,
+        option("A count N for 0..N-1, or names: heat,idle.", panel="Table", metavar="N|NAMES"),
+    ] = None
+    states: Annotated[
+        int | None, option("Declare the states 0..N-1, and reject others.", panel="Table")
+    ] = None
+    bin: Annotated[
+        list[str] | None,
+        option(
+            "Bin a sensor's field: temperature=15..25/10.",
+            panel="Table",
+            metavar="FIELD=LOW..HIGH/COUNT",
+        ),
+    ] = None
+    field: Fields = None
+    grid: Annotated[
+        str | None, option("Its layout, for drawing: 5x5, 8x8:LDRU.", panel="Table", metavar="SIZE")
+    ] = None
+
+
+@dataclass
+class Exploration:
+    explore: Annotated[
+        str | None, option("epsilon, ucb or none.", panel="Devices", show_default="epsilon")
+    ] = None
+    epsilon: Annotated[
+        float | None, option("The share of random actions.", panel="Devices", show_default="0.1")
+    ] = None
+    epsilon_decay: Annotated[
+        float | None, option("A factor on it for each transition.", panel="Devices")
+    ] = None
+    epsilon_min: Annotated[
+        float | None, option("Its floor.", panel="Devices", show_default="0.01")
+    ] = None
+    ucb: Annotated[
+        float | None, option("The weight of UCB's bonus.", panel="Devices", show_default="1")
+    ] = None
+    fallback: Annotated[
+        str | None, option("The action where there is no evidence.", panel="Devices")
+    ] = None
+    max_silence: Annotated[
+        float | None,
+        option(
+            "Seconds after which two observations are not joined.",
+            panel="Devices",
+            show_default="3600",
+        ),
+    ] = None
+
+
+@dataclass
+class Reading:
+    skip_bad: Annotated[
+        bool, option("Keep bad rows as rejects, and go on.", "--skip-bad", panel="File")
+    ] = False
+    decimal: Annotated[
+        str | None, option("The decimal mark of a CSV file: . or ,", panel="File")
+    ] = None
+    keep_spaces: Annotated[
+        bool, option("Spaces around a CSV label are part of it.", "--keep-spaces", panel="File")
+    ] = False
+
+
+@dataclass
+class Repeats:
+    passes: Annotated[
+        int | None, option("How often to go through it all.", panel="Learning", show_default="1")
+    ] = None
+    until_stable: Annotated[
+        bool,
+        option(
+            "Repeat until nothing changes, up to --passes or 1,000.",
+            "--until-stable",
+            panel="Learning",
+        ),
+    ] = False
+
+
+def table_settings(file: ConfigFile, *groups: Any) -> dict[str, Any]:
+    """The table settings that were given, in the form that `Settings.updated` reads."""
+    given = {name: value for group in groups for name, value in asdict(group).items()}
+    if "bin" in given:
+        given["bins"] = dict(map(_bin, given.pop("bin") or ())) or file.values.get("bins")
+        given["fields"] = given.pop("field") or file.values.get("fields")
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _bin(text: str) -> tuple[str, dict[str, float]]:
+    name, _, bounds = text.partition("=")
+    if not bounds:
+        return name, {}
+    try:
+        span, count = bounds.split("/")
+        low, high = span.split("..")
+        return name, {"low": float(low), "high": float(high), "count": int(count)}
+    except ValueError:
+        raise UsageError(f"Write --bin as temperature=15..25/10, not {text!r}.") from None

@@ -1,0 +1,183 @@
+"""Query results as people read them."""
+
+from typing import Any
+
+from stream_q.cli.output import label, local_time, number, share, size, table
+
+Result = dict[str, Any]
+
+_TROUBLE = {
+    "missing": "numbered transitions never came",
+    "restarts": "times a source reused its numbers",
+    "qos0": "messages came at QoS 0, where loss cannot be seen",
+    "broker_dropped": "messages dropped by the broker, over all its clients",
+    "sessions_lost": "times the broker lost the learner's session and its queue",
+    "unrouted": "messages fitted no table; see `stream-q rejects`",
+}
+
+
+def _ago(seconds: float | None) -> str:
+    if seconds is None:
+        return "never"
+    units = (("d", 86_400), ("h", 3600), ("min", 60))
+    unit, length = next(((u, s) for u, s in units if seconds >= s), ("s", 1))
+    return f"{seconds // length:.0f} {unit} ago"
+
+
+def status(s: Result) -> None:
+    rows = [
+        ("table", f"{s['table']} (alpha {s['alpha']:g}, gamma {s['gamma']:g})"),
+        ("learner", "running" if s["running"] else "stopped"),
+        (
+            "applied",
+            f"{s['applied']:,} transitions, {s['rate']:,.1f}/s, last {_ago(s['idle_seconds'])}",
+        ),
+        ("rejected", number(s["rejected"]) + ("; see `stream-q rejects`" if s["rejected"] else "")),
+        ("duplicates", number(s["duplicates"])),
+        *((key, f"{s[key]:,} {text}") for key, text in _TROUBLE.items() if s[key]),
+        ("episodes", number(s["episodes"])),
+        ("recent episodes", f"return {number(s['avg_reward'])}, {number(s['avg_steps'])} steps"),
+        ("states", f"{s['states']:,}, with {share(s['coverage'])} of their actions tried"),
+        ("TD error", number(s["td_error"])),
+        ("policy changing", f"{share(s['policy_change'])} of recently updated states"),
+        ("folder on disk", size(s["size_bytes"])),
+    ]
+    table(None, rows)
+    if s["hint"]:
+        print(f"\n{s['hint']}")
+
+
+def statuses(found: list[Result]) -> None:
+    keys = ("applied", "rejected", "duplicates", "missing", "episodes", "states", "avg_reward")
+    rows = [(s["table"], *(number(s[key]) for key in keys), _ago(s["idle_seconds"])) for s in found]
+    table(("table", *keys[:-1], "return", "last"), rows, right=range(1, 8))
+
+
+def snapshots(found: Result) -> None:
+    def event(e: Result) -> str:
+        what = f"to {e['to']:,}" if "to" in e else f"alpha {e['alpha']:g}, gamma {e['gamma']:g}"
+        return f"{e['kind']}: {what}"
+
+    marks = [(e, event(e)) for e in found["events"]]
+    marks += [
+        (s, f"snapshot: {size(s['bytes'])}" + ", pinned" * s["pinned"]) for s in found["snapshots"]
+    ]
+    marks += [(t, f"tag: {t['name']}") for t in found["tags"]]
+    marks.sort(key=lambda mark: (mark[0]["applied"], mark[0]["time"]))
+    rows = [(number(mark["applied"]), local_time(mark["time"]), text) for mark, text in marks]
+    table(("applied", "time", "what"), rows, right=[0])
+    print(f"\n--at takes any count from {found['first_kept']:,} to {found['applied']:,}.")
+
+
+def best(found: Result, actions: list[Any]) -> None:
+    state = label(found["state"])
+    if not found["known"]:
+        print(f"State {state} is unknown: no transition has had it.")
+    elif found["action"] is None:
+        print(f"State {state}: no action has been tried there.")
+    else:
+        lead = (
+            "the only one tried"
+            if found["margin"] is None
+            else f"ahead by {number(found['margin'])}"
+        )
+        print(
+            f"State {state}: action {label(found['action'])}, value {number(found['value'])}, "
+            f"{lead}.\n"
+        )
+        cells = zip(actions, found["q"], found["action_visits"], strict=True)
+        rows = [(label(a), number(q) if n else "untried", number(n)) for a, q, n in cells]
+        table(("action", "value", "visits"), rows, right=(1, 2))
+
+
+def show(found: Result) -> None:
+    actions = found["actions"] if len(found["actions"]) <= 10 else []
+    rows = [
+        (
+            label(row["state"]),
+            label(row["action"]),
+            number(row["value"]),
+            number(row["margin"]),
+            number(sum(row["action_visits"])),
+            *(number(row["q"][i]) if row["action_visits"][i] else "-" for i in range(len(actions))),
+        )
+        for row in found["rows"]
+    ]
+    heads = ("state", "best", "value", "margin", "visits", *(f"Q({label(a)})" for a in actions))
+    table(heads, rows, right=range(2, len(heads)))
+    more = f" Page {found['page']} of {found['pages']:,}: see --page." if found["pages"] > 1 else ""
+    print(
+        f"\n{found['matching']:,} states after {found['applied']:,} transitions; "
+        f"- is untried.{more}"
+    )
+
+
+def history(found: Result) -> None:
+    state = label(found["state"])
+    if not found["known"] and not found["updates"]:
+        print(f"State {state} is unknown: no transition has had it.")
+        return
+    print(
+        f"State {state}: {found['updates']:,} updates, "
+        f"{found['change_count']:,} changes of best action.\n"
+    )
+    points, actions = found["values"], found["actions"][:10]
+    shown = points[:: max(len(points) // 10, 1)]
+    shown += points[-1:] if shown[-1] is not points[-1] else []
+    rows = [(number(p["applied"]), *map(number, p["q"][:10])) for p in shown]
+    table(("applied", *(f"Q({label(a)})" for a in actions)), rows, right=range(11))
+
+    def cause(change: Result) -> str:
+        if not (t := change["transition"]):
+            return str(change["cause"])
+        action, following = label(t["action"]), label(t["next_state"])
+        step = f"action {action}, reward {number(t['reward'])}, to {following}"
+        return f"{step}, done" if t["done"] else step
+
+    if changes := found["changes"]:
+        print()
+        table(
+            ("applied", "time", "best action", "because of"),
+            [
+                (
+                    number(c["applied"]),
+                    local_time(c["time"]),
+                    f"{label(c['from'])} -> {label(c['to'])}",
+                    cause(c),
+                )
+                for c in changes
+            ],
+            right=[0],
+        )
+
+
+def diff(found: Result) -> None:
+    a, b = (f"{label(side['table'])}@{side['applied']}" for side in (found["a"], found["b"]))
+    print(
+        f"From {a} to {b}, the best action differs in {found['policy_changed']:,} of "
+        f"{found['states']:,} states, and {found['values_changed']:,} values differ."
+    )
+    if changes := found["policy_changes"]:
+        print()
+        table(
+            ("state", "best was", "best is"),
+            [[label(c[k]) for k in ("state", "from", "to")] for c in changes],
+        )
+    if changes := found["value_changes"]:
+        print()
+        rows = [
+            (label(c["state"]), label(c["action"]), number(c["from"]), number(c["to"]))
+            for c in changes
+        ]
+        table(("state", "action", "value was", "value is"), rows, right=(2, 3))
+
+
+def rejects(found: list[Result]) -> None:
+    if not found:
+        print("No rejects.")
+    for reject in found:
+        print(
+            f"{local_time(reject['time'])}  {label(reject['topic'])}\n  {label(reject['reason'])}"
+        )
+        if reject["payload"]:
+            print(f"  {label(reject['payload'])}")

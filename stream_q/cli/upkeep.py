@@ -1,0 +1,118 @@
+"""Commands that look after the store."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_q.cli import output
+from stream_q.cli.app import command, option
+from stream_q.cli.options import DATA, At, Data, Json, Where
+from stream_q.cli.output import emit
+from stream_q.core.errors import UsageError
+
+_PANEL = "Look after the store"
+
+Moment = Annotated[str | None, typer.Argument(help="A transition count, a time, an age or a tag.")]
+
+
+def _one(moment: str | None, flag: str | None) -> str:
+    if (moment is None) == (flag is None):
+        raise UsageError("Name one moment: a transition count, a time, an age (1d) or a tag.")
+    return moment or flag or ""
+
+
+@command(rich_help_panel=_PANEL)
+def tag(
+    name: Annotated[str, typer.Argument(help="The tag.")],
+    where: Where,
+    at: At = None,
+    delete: Annotated[bool, option("Remove the tag.", "--delete")] = False,
+    json: Json = False,
+) -> None:
+    """Name a moment, and protect it from pruning."""
+    from stream_q.learner import upkeep
+
+    applied = upkeep.tag(where.data, where.table, name, at, delete=delete)
+    text = f"Removed {name}." if applied is None else f"{name} is transition {applied:,}."
+    emit({"tag": name, "applied": applied}, json, lambda _: print(text))
+
+
+@command(rich_help_panel=_PANEL)
+def rollback(
+    where: Where,
+    moment: Moment = None,
+    to: Annotated[str | None, option("The same as MOMENT.", "--to", "--at")] = None,
+    json: Json = False,
+) -> None:
+    """Return a table's values to a moment. No history is lost."""
+    from stream_q.learner import upkeep
+
+    done = upkeep.rollback(where.data, where.table, _one(moment, to))
+    text = (
+        f"The values are as they were at {done['to']:,}. "
+        f"To undo that: stream-q rollback {done['applied']}"
+    )
+    emit(done, json, lambda _: print(text))
+
+
+@command(rich_help_panel=_PANEL)
+def prune(
+    where: Where,
+    moment: Moment = None,
+    before: Annotated[str | None, option("The same as MOMENT.", "--before", "--at")] = None,
+    yes: Annotated[bool, option("Do not ask.", "--yes", "-y")] = False,
+    json: Json = False,
+) -> None:
+    """Free disk by dropping the history before a moment. The values stay as they are."""
+    from stream_q.learner import upkeep
+
+    def agree(loss: dict[str, Any]) -> bool:
+        output.note(
+            f"This deletes {loss['transitions']:,} transitions (about "
+            f"{output.size(loss['about_bytes'])}), from {output.local_time(loss['since'])} to "
+            f"{output.local_time(loss['until'])}. Queries, rollback, retrain and export will reach "
+            f"back only to transition {loss['kept_from']:,}."
+        )
+        if not yes and not sys.stdin.isatty():
+            raise UsageError("Nothing was deleted. Add --yes to go ahead.")
+        return yes or typer.confirm("Delete them?", err=True)
+
+    done = upkeep.prune(where.data, where.table, _one(moment, before), agree)
+    text = (
+        f"Freed {output.size(done['freed_bytes'])}." if done["pruned"] else "Nothing was deleted."
+    )
+    emit(done, json, lambda _: print(text))
+
+
+@command(rich_help_panel=_PANEL)
+def backup(
+    target: Annotated[Path, typer.Argument(help="A new data folder.")],
+    data: Data = DATA,
+    json: Json = False,
+) -> None:
+    """Copy the data folder as it is at one instant, while the learner runs."""
+    from stream_q.learner import upkeep
+
+    done = upkeep.backup(data, target)
+    emit(done, json, lambda _: print(f"Copied {output.size(done['bytes'])} to {target}."))
+
+
+@command(rich_help_panel=_PANEL)
+def verify(data: Data = DATA, json: Json = False) -> None:
+    """Check every checksum, and every stored value against the rule."""
+    from stream_q.query.verify import verify
+
+    def show(tables: list[dict[str, Any]]) -> None:
+        for found in tables:
+            damaged = len(found["damaged_snapshots"])
+            more = (
+                f" {damaged} damaged snapshots are passed over; nothing is lost." if damaged else ""
+            )
+            print(
+                f"{output.label(found['table'])}: {found['transitions']:,} transitions "
+                f"are sound.{more}"
+            )
+
+    emit(verify(data), json, show)
