@@ -37,6 +37,9 @@ class Actor:
         list[str] | None,
         option("An argument for it: is_slippery=false.", panel="Actor", metavar="NAME=VALUE"),
     ] = None
+    trials: Annotated[
+        int, option("Episodes that score its greedy policy.", panel="Actor", min=1)
+    ] = 1000
 
     def prepare(self) -> tuple[dict[str, Any], Play]:
         """The settings of a table that fits this world, and a function that plays the run."""
@@ -48,7 +51,10 @@ class Actor:
             raise UsageError("--map and --slip are for the grid world. With --env, use --env-arg.")
         if self.env:
             env = gym.Environment(self.env, dict(map(_argument, self.env_arg or ())))
-            shape, simulate = {"actions": env.actions}, partial(gym.simulate, env)
+            shape, simulate = (
+                {"actions": env.actions},
+                partial(gym.simulate, env, trials=self.trials),
+            )
         else:
             grid = gridworld.read_map(self.map) if self.map else gridworld.DEFAULT
             shape = {"actions": 4, "states": grid.height * grid.width}

@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that a query starts quickly.
 """
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -23,6 +25,11 @@ def main() -> None:
     logging.getLogger("stream_q").addHandler(handler)
     logging.getLogger("stream_q").setLevel(logging.INFO)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # Rows are millions of short-lived tuples with no cycles, so frequent collections only cost.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # or exiting would walk every object once more
+    # Nothing here multiplies matrices, and starting the library's threads takes a while.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="stream-q")
     except Exception as error:

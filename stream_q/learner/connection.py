@@ -7,16 +7,17 @@ publish leaves through a third, since a broker holds back small packets on a two
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from pydantic_core import to_json
 
 from stream_q.learner.engine import Engine
 from stream_q.learner.notices import Notices
 from stream_q.learner.requests import Reply
+from stream_q.learner.worker import Worker
 from stream_q.mqtt.broker import Broker, Refused
 from stream_q.mqtt.intake import Intake, open_intake
 from stream_q.mqtt.link import Link, Received, Session, connect
@@ -34,10 +35,8 @@ _RETRY_SECONDS = 1.0
 _MOST_REQUESTS = 2_000
 
 
-class Worker(Protocol):
-    """Runs a call on the engine's thread, so that the disk never holds up a keepalive."""
-
-    def __call__(self, call: Callable[..., T], /, *args: Any) -> Awaitable[T]: ...
+def _small(messages: Sequence[Message]) -> bool:
+    return len(messages) <= 8 and sum(len(message.payload) for message in messages) <= 4096
 
 
 class Connection:
@@ -45,9 +44,9 @@ class Connection:
     _out: Link
 
     def __init__(
-        self, engine: Engine, work: Worker, topics: Topics, session: Session, notices: Notices
+        self, engine: Engine, worker: Worker, topics: Topics, session: Session, notices: Notices
     ):
-        self._engine, self._work, self._topics = engine, work, topics
+        self._engine, self._worker, self._topics = engine, worker, topics
         self._session, self._notices = session, notices
         self._online = topics.learner(session.identity)
         self._marker = topics.learner(session.identity, "acknowledged")
@@ -75,7 +74,7 @@ class Connection:
                 with suppress(Refused):  # not every broker lets us see its counters
                     await self._in.listen([DROPPED])
             intake = await enter(open_intake(broker, self._session, self._out.version5))
-            tail = await self._work(self._engine.begin_session, intake.session_present, kept)
+            tail = await self._worker.run(self._engine.begin_session, intake.session_present, kept)
             self._tick = time.monotonic()
             self._announce(online=True)
             stack.callback(self._announce, online=False)
@@ -109,16 +108,17 @@ class Connection:
         again: Sequence[Message],
     ) -> bool:
         async with self._committing:
-            receipts = await self._try(self._engine.commit, new, again)  # Steps 1 to 4.
+            # Steps 1 to 4.
+            receipts = await self._try(self._engine.commit, new, again, small=_small(messages))
             if receipts is None:
                 return False
             self._send(receipts)  # 5. Tell numbered sources.
             await intake.acknowledge(messages)  # 6. Tell the broker.
             return True
 
-    async def _try(self, call: Callable[..., T], *args: Any) -> T | None:
+    async def _try(self, call: Callable[..., T], *args: Any, small: bool = False) -> T | None:
         try:
-            return await self._work(call, *args)
+            return await self._worker.run(call, *args, small=small)
         except WriteFailed as error:
             self._notices.warn("write", f"{error} Nothing is acknowledged until a write succeeds.")
             return None
@@ -161,7 +161,10 @@ class Connection:
             self._asked.clear()
             requests, self._requests, self._request_bytes = self._requests, [], 0
             self._in.pause(False)
-            for deadline, reply in await self._try(self._answer_in_time, requests) or []:
+            small = _small([message for _, message in requests])
+            for deadline, reply in (
+                await self._try(self._answer_in_time, requests, small=small) or []
+            ):
                 if time.monotonic() < deadline:
                     self._send([reply], expiry=REPLY_SECONDS)
 
@@ -185,7 +188,7 @@ class Connection:
 
     async def _publish_statuses(self) -> None:
         if self._session.persistent:
-            self._send(await self._work(self._engine.statuses), retain=True)
+            self._send(await self._worker.run(self._engine.statuses), retain=True)
 
     def _send(self, replies: Sequence[Reply], *, retain: bool = False, expiry: int = 0) -> None:
         for topic, body in replies:

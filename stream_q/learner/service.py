@@ -2,18 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from stream_q.core.errors import UsageError
 from stream_q.learner.config import Config
-from stream_q.learner.connection import Connection, Worker
+from stream_q.learner.connection import Connection
 from stream_q.learner.engine import Engine
 from stream_q.learner.notices import Notices
 from stream_q.learner.tables import NO_ACTIONS
+from stream_q.learner.worker import Worker
 from stream_q.mqtt.broker import Broker, Refused, Unreachable, Unreadable
 from stream_q.mqtt.link import Session
 from stream_q.mqtt.tasks import first_of
@@ -21,7 +21,6 @@ from stream_q.mqtt.topics import PREFIX, Topics
 from stream_q.store import database
 
 log = logging.getLogger("stream_q.learner")
-T = TypeVar("T")
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 2.0
 _OWN_OPTIONS = ("snapshot_every", "snapshot_interval", "max_cells", "max_tables")
@@ -86,25 +85,21 @@ class Learner:
         )
         if not declared and not (config.data / database.FILE).exists():
             raise UsageError(NO_ACTIONS)
-        loop, files = asyncio.get_running_loop(), ExitStack()
-        thread = ThreadPoolExecutor(1, "stream-q-engine")
-
-        def work(call: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
-            return loop.run_in_executor(thread, call, *args)
+        worker, files = Worker(), ExitStack()
 
         def start() -> Engine:
             db = files.enter_context(database.writing(config.data, create=True))
             return Engine(db, config, self._notices)
 
         try:
-            engine = await work(start)
-            await self._stay_connected(engine, work)
-            await work(engine.finish)
+            engine = await worker.run(start)
+            await self._stay_connected(engine, worker)
+            await worker.run(engine.finish)
         finally:
-            await work(files.close)
-            thread.shutdown()
+            await worker.run(files.close)
+            worker.close()
 
-    async def _stay_connected(self, engine: Engine, work: Worker) -> None:
+    async def _stay_connected(self, engine: Engine, worker: Worker) -> None:
         session = Session(self._client_id or engine.identity, self._persistent)
         topics, wait = self._config.topics, _FIRST_WAIT
         version5: bool | None = None
@@ -121,7 +116,7 @@ class Learner:
             self._ready.set()
 
         while not self._stop.is_set():
-            connection = Connection(engine, work, topics, session, self._notices)
+            connection = Connection(engine, worker, topics, session, self._notices)
             try:
                 await connection.run(self._broker, version5, ready, self._stop)
             except (Unreachable, Refused, database.WriteFailed) as error:

@@ -66,8 +66,9 @@ class Link(aiomqtt.Client):
         self.broker, self.version5, self.session_present = broker, version5, False
         self._deliver = deliver
         self._complaints: list[str] = []
-        self._paused = self._arrived = False
+        self._paused = self._arrived = self._behind = False
         self._client.manual_ack_set(session is not None)
+        self._client.on_socket_register_write = self._client.on_socket_unregister_write = None
         self._client.disable_logger()
         self._client.on_log = self._note_complaint
 
@@ -77,12 +78,12 @@ class Link(aiomqtt.Client):
         """Publish without waiting. With MQTT 5, the broker drops it after `expiry` seconds."""
         properties = _expiring(expiry) if expiry and self.version5 else None
         self._client.publish(topic, payload, qos, retain, properties)
-        self._client.loop_write()
+        self._write_rest()
 
     def acknowledge(self, packet_ids: Sequence[int]) -> None:
         for packet_id in packet_ids:
             self._client.ack(packet_id, 1)
-        self._client.loop_write()
+        self._write_rest()
 
     async def listen(
         self, topics: Sequence[str], qos: int = 0, timeout: float | None = None
@@ -130,6 +131,7 @@ class Link(aiomqtt.Client):
             # TLS may hold decrypted bytes that the socket will not signal again.
             if not self._paused and getattr(self._client.socket(), "pending", int)():
                 self._loop.call_soon(self._read)
+            self._write_rest()
         except Exception as error:
             self._end(error)
 
@@ -137,21 +139,32 @@ class Link(aiomqtt.Client):
         raw = getattr(sock, "_socket", sock)  # under the WebSocket wrapper
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def _on_socket_register_write(self, client: paho.Client, userdata: Any, sock: Any) -> None:
-        def watch() -> None:
-            if client.socket() == sock and client.want_write():
-                self._loop.add_writer(sock.fileno(), client.loop_write)
+    def _on_socket_close(self, client: paho.Client, userdata: Any, sock: Any) -> None:
+        if self._misc_task is not None:
+            self._loop.remove_writer(sock.fileno())
+            super()._on_socket_close(client, userdata, sock)
 
-        # `send` has usually written everything by the time this runs.
-        self._loop.call_soon_threadsafe(watch)
+    def _write_rest(self) -> None:
+        """paho writes a packet at once. What did not fit goes when the socket has room."""
+        sock, behind = self._client.socket(), self._client.want_write()
+        if sock is not None and behind != self._behind:
+            self._behind = behind
+            if behind:
+                self._loop.add_writer(sock.fileno(), self._write)
+            else:
+                self._loop.remove_writer(sock.fileno())
+
+    def _write(self) -> None:
+        self._client.loop_write()
+        self._write_rest()
 
     def _client_connect(self) -> None:
         super()._client_connect()
         self._loop.call_soon_threadsafe(self._start)
 
     def _start(self) -> None:
-        self._watch()
         self._misc_task = self._loop.create_task(self._misc_loop())
+        self._watch()
 
     def _on_connect(self, client: paho.Client, userdata: Any, flags: Any, *rest: Any) -> None:
         self.session_present = flags.session_present

@@ -78,7 +78,8 @@ async def simulate(
     client: Client,
     plan: Plan,
     on_episode: Callable[[int], None] | None = None,
-    trials: int = 1000,
+    *,
+    trials: int,
 ) -> dict[str, Any]:
     """Play the episodes, then score the greedy policy over `trials` that teach it nothing."""
     settings = await fitting_settings(client, env.actions, env.states)

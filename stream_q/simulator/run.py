@@ -59,8 +59,8 @@ class Score:
         return {
             "episodes": self._episodes,
             "transitions": self._transitions,
-            "avg_reward": round(math.fsum(rewards) / len(rewards), 9),
-            "avg_steps": sum(steps) / len(steps),
+            "avg_reward": round(math.fsum(rewards) / len(rewards), 3),
+            "avg_steps": round(sum(steps) / len(steps), 1),
         }
 
 

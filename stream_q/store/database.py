@@ -158,7 +158,9 @@ def writing(
                     "again, or use another --data folder."
                 )
             stack.callback(held.close)
-        sql = sqlite3.connect(path, timeout=30, isolation_level="IMMEDIATE")
+        sql = sqlite3.connect(
+            path, timeout=30, isolation_level="IMMEDIATE", check_same_thread=False
+        )
         stack.callback(sql.close)
         if _format(sql, folder) is None:
             _create(sql)

@@ -1,0 +1,46 @@
+"""Running the engine's calls one at a time, without holding up the event loop."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_QUICK_SECONDS = 0.004
+
+
+class Worker:
+    """Calls run on a thread, so that a snapshot or a slow disk never delays a keepalive."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "stream-q-engine")
+        self._running: set[Future[Any]] = set()
+        self._quick = False
+
+    async def run(self, call: Callable[..., T], *args: Any, small: bool = False) -> T:
+        """A `small` call runs in place while the last one was quick, as on a fast disk the trip
+        to the thread and back takes as long as the commit.
+        """
+        if not small:
+            return await self._in_thread(call, *args)
+        if self._quick and not self._running:
+            return self._timed(call, *args)
+        return await self._in_thread(self._timed, call, *args)
+
+    def _in_thread(self, call: Callable[..., T], *args: Any) -> asyncio.Future[T]:
+        future = self._thread.submit(call, *args)
+        self._running.add(future)
+        future.add_done_callback(self._running.discard)
+        return asyncio.wrap_future(future)
+
+    def _timed(self, call: Callable[..., T], *args: Any) -> T:
+        started = time.monotonic()
+        try:
+            return call(*args)
+        finally:
+            self._quick = time.monotonic() - started < _QUICK_SECONDS
+
+    def close(self) -> None:
+        self._thread.shutdown()

@@ -1,0 +1,122 @@
+import asyncio
+import json
+
+import pytest
+
+from stream_q import Client, Learner, StreamQError, open_table, query
+from stream_q.client.outbox import Outbox
+from stream_q.formats.models import Receipt
+from stream_q.mqtt.embedded import embedded_broker
+from tests.support.processes import STREAM_Q, applied, run, run_json, wait_for
+from tests.support.reference import as_dict, fold, stream
+
+
+@pytest.fixture
+async def live(data):
+    bins = {"room": {"bins": {"t": {"low": 0, "high": 10, "count": 2}}}}
+    async with embedded_broker() as broker, Learner(data, broker, actions=4, alpha=1, tables=bins):
+        yield broker
+
+
+async def test_a_row_shows_our_own_writes_at_once_and_those_of_others_soon(live):
+    async with Client(live, max_age=0) as other, Client(live, max_age=60) as client:
+        assert (await other.row("s")).q == (0, 0, 0, 0)
+        for reward in range(20):
+            await client.record("s", 2, reward, None, True)
+            assert await client.row("s") == ((0, 0, reward, 0), (0, 0, reward + 1, 0))
+        assert (await other.row("s")).q[2] == 19
+        assert (await other.act("s"), await other.act("s", actions=[0, 1])) == (2, None)
+
+
+async def test_readings_in_one_bin_share_a_row(live):
+    async with Client(live, table="room", max_age=60) as client:
+        await client.record({"t": 1}, 0, 7, {"t": 9}, True)
+        assert (await client.row(2.5)).q[0] == 7
+        await client.record(4, 0, 8, 9, True)
+        assert (await client.row({"t": 0})).q[0] == 8
+
+
+async def test_a_bad_transition_is_raised_here_or_counted_from_the_receipt(live):
+    async with Client(live) as client:
+        with pytest.raises(ValueError, match="reward"):
+            await client.record(0, 0, float("nan"), 1)
+        await client.record(0, "no such action", 1, 1)
+    assert (client.confirmed, client.rejected) == (1, 1)
+
+
+async def test_a_named_source_goes_on_where_it_stopped(live, data):
+    for run_number in range(2):
+        async with Client(live, source="arm") as client:
+            await client.record(0, 0, 1, 1)
+            assert await client.resumed_at() == run_number
+    assert applied(data) == 2
+
+
+async def test_recording_waits_when_no_receipts_come():
+    async with embedded_broker() as broker:
+        with pytest.raises(TimeoutError):  # noqa: PT012
+            async with Client(broker) as client:
+                with pytest.raises(StreamQError, match="No learner answers"):
+                    await client.settings(timeout=0.2)
+                for _ in range(50_000):
+                    await client.record_row((0, 0, 0.0, 0, False))
+                await asyncio.wait_for(client.record(0, 0, 0, 0), 0.3)
+        assert client._outbox.recorded == 50_000
+
+
+def test_messages_stay_small_and_a_forgotten_source_starts_anew():
+    outbox = Outbox(None)
+    for _ in range(600):
+        outbox.add(json.dumps(["x" * 1000, 0, 0, 0, 0]).encode())
+    first = outbox.next_message({})
+    count = len(json.loads(first)["transitions"])
+    assert 100_000 < len(first) < 256 * 1024
+    assert outbox.hear(Receipt(next=count))
+    outbox.hear(Receipt(next=0, gap=True))
+    fresh = json.loads(outbox.next_message({}))
+    assert (fresh["seq"], fresh["source"] == json.loads(first)["source"]) == (0, False)
+    outbox.hear(Receipt(next=10))
+    assert outbox.confirmed == count + 10
+
+
+async def test_nothing_is_lost_when_the_broker_overflows_and_dies(start_broker, serve, data):
+    broker, rows = start_broker("max_queued_messages 2\n"), stream(30_000)
+    serve(broker).stop()
+    async with Client(broker.url) as client:
+        for number, row in enumerate(rows):
+            await client.record(*row)
+            if number == 12_000:
+                learner = await asyncio.to_thread(serve, broker)
+                await client.flush()
+                assert "being dropped" in broker.log
+            elif number in (18_000, 24_000):
+                broker.kill()
+                broker.start()
+            elif number == 27_000:
+                learner.kill()
+                learner.start()
+    assert (applied(data), as_dict(open_table(data))) == (len(rows), fold(rows, range(4)))
+
+
+def test_publish_resumes_without_doubling(broker, serve, spawn, data, tmp_path):
+    rows, path = stream(300_000), tmp_path / "log.json"
+    path.write_text(json.dumps(rows))
+    serve(broker)
+    first = spawn(*STREAM_Q, "publish", path, "--broker", broker.url)
+    wait_for(lambda: applied(data))
+    first.kill()
+    done = run_json("publish", path, "--broker", broker.url)
+    assert 0 < done["already_there"] < len(rows)
+    assert (applied(data), as_dict(open_table(data))) == (len(rows), fold(rows, range(4)))
+    assert run_json("publish", path, "--broker", broker.url)["sent"] == 0
+
+
+def test_publish_checks_the_file_first_and_can_send_it_again(broker, serve, data):
+    serve(broker)
+    command, text = ("publish", "-", "--broker", broker.url), "0,1,1,1,0\n0,9,1,1,0\n0,1,x,1,0\n"
+    assert "line 2: unknown action 9" in run(*command, input=text, code=1).stderr
+    assert applied(data) == 0
+    assert run_json(*command, "--skip-bad", input=text)["rejected"] == 2
+    assert "line 3" in json.dumps(query.rejects(data))
+    run(*command, "--skip-bad", "--again", input=text)
+    assert applied(data) == 2

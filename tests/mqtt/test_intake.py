@@ -1,0 +1,96 @@
+"""One contract for every intake."""
+
+import asyncio
+
+import pytest
+
+from stream_q.mqtt.broker import Broker, Unreachable
+from stream_q.mqtt.intake import open_intake
+from stream_q.mqtt.link import Received, Session
+from stream_q.mqtt.messages import BATCH_BYTES
+from stream_q.mqtt.redelivery import Redelivery, fingerprints
+from tests.support.processes import TUNED
+from tests.support.wire import send
+
+
+@pytest.fixture(params=["stream", "3.1.1", "websockets"])
+async def subscribed(request, start_broker):
+    """A broker that holds a session on `t`, and a function that resumes it."""
+    sockets = "listener WS_PORT 127.0.0.1\nprotocol websockets\nsocket_domain ipv4\n"
+    broker = start_broker(TUNED + sockets * (request.param == "websockets"))
+    url = f"ws://127.0.0.1:{broker.ws_port}" if request.param == "websockets" else broker.url
+
+    def resume():
+        return open_intake(Broker(url), Session("learner"), request.param != "3.1.1")
+
+    async with resume() as intake:
+        assert not intake.session_present
+        granted = asyncio.Event()
+        intake.subscribe("t", granted.set, None)
+        receiving = asyncio.create_task(intake.receive())
+        await granted.wait()
+        receiving.cancel()
+        await asyncio.wait([receiving])
+    return broker, resume
+
+
+async def take(intake, count):
+    messages = []
+    while len(messages) < count:
+        messages += await intake.receive()
+    return messages
+
+
+async def test_what_was_not_acknowledged_comes_again_in_order(subscribed):
+    broker, resume = subscribed
+    send(broker.port, range(10), "t")
+    async with resume() as intake:
+        first = await take(intake, 10)
+        assert intake.session_present
+        assert [(int(m.payload), m.duplicate) for m in first] == [(i, False) for i in range(10)]
+        await intake.acknowledge(first[:4])
+    async with resume() as intake:
+        again = await take(intake, 6)
+        assert all(message.duplicate for message in again)
+        assert fingerprints(again) == fingerprints(first[4:])
+
+
+async def test_a_backlog_comes_in_bounded_batches(subscribed):
+    broker, resume = subscribed
+    send(broker.port, [b"x" * 10_000] * 500, "t")
+    async with resume() as intake:
+        left = 500
+        while left:
+            batch = await intake.receive()
+            assert len(batch) <= BATCH_BYTES // 10_000 + 2
+            await asyncio.sleep(0.01)  # a slow disk
+            await intake.acknowledge(batch)
+            left -= len(batch)
+
+
+async def test_a_lost_connection_is_raised(subscribed):
+    broker, resume = subscribed
+    async with resume() as intake:
+        broker.kill()
+        with pytest.raises(Unreachable):
+            await intake.receive()
+
+
+def message(packet_id, duplicate=True, payload=b"same"):
+    return Received("t", payload, packet_id, duplicate, False)
+
+
+@pytest.mark.parametrize(
+    ("arriving", "skipped"),
+    [
+        ([message(2), message(3), message(4)], [2, 3]),
+        ([message(None, False), message(3)], [3]),
+        ([message(4), message(1)], []),
+        ([message(2, duplicate=False), message(3)], []),
+        ([message(2, payload=b"other")], []),
+    ],
+)
+def test_only_a_run_at_the_end_of_the_record_is_a_redelivery(arriving, skipped):
+    redelivery = Redelivery(fingerprints([message(1), message(2), message(3)]))
+    again = [m.packet_id for one in arriving for m in redelivery.split([one])[1]]
+    assert again == skipped
