@@ -14,7 +14,7 @@ from functools import cached_property
 from stream_q.core import limits
 from stream_q.core.labels import Label, brief, label, spell
 
-_NO_READING = (None, "", "unavailable", "unknown")
+_NO_READING = ("", "unavailable", "unknown")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Bin:
 
     def place(self, value: object) -> str:
         """The range that holds a value. The end bins take everything beyond them."""
-        if (value.lower() if isinstance(value, str) else value) in _NO_READING:
+        if value is None or (isinstance(value, str) and value.lower() in _NO_READING):
             raise ValueError(f"{self.field} has no reading ({brief(value)})")
         if not self.count:
             if "," in (text := spell(label(value))):

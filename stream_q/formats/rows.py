@@ -46,12 +46,13 @@ class Shape(NamedTuple):
         if "next_actions" in values:
             values["next_actions"] = _listed(values["next_actions"])
         given: models.Transition = _validate(values)
-        absent = given.next_state is None or (given.done and given.next_state == "")
+        following = given.next_state
+        absent = following is None or (given.done and isinstance(following, str) and not following)
         return make_row(
             self.state("state", given.state),
             given.action,
             given.reward,
-            None if absent else self.state("next_state", given.next_state),
+            None if absent else self.state("next_state", following),
             given.done,
             given.truncated,
             given.next_actions,

@@ -74,13 +74,15 @@ class Connection:
                 with suppress(Refused):  # not every broker lets us see its counters
                     await self._in.listen([DROPPED])
             intake = await enter(open_intake(broker, self._session, self._out.version5))
-            tail = await self._worker.run(self._engine.begin_session, intake.session_present, kept)
+            tail, subscribed = await self._worker.run(self._engine.begin_session, intake.session_present, kept)
             self._tick = time.monotonic()
             self._announce(online=True)
             stack.callback(self._announce, online=False)
-            intake.subscribe(self._topics.subscription, ready, self._engine.stale_subscription)
+            granted = asyncio.Event()
+            intake.subscribe(self._topics.subscription, granted.set, self._engine.stale_subscription)
             await first_of(
                 self._consume(intake, Redelivery(tail)),
+                self._report_ready(None if subscribed else granted, ready),
                 self._answer(),
                 self._tend(),
                 self._beat(),
@@ -89,6 +91,14 @@ class Connection:
                 self._stopped(stop),
             )
             await self._publish_statuses()
+
+    async def _report_ready(self, granted: asyncio.Event | None, ready: Callable[[], None]) -> None:
+        # A resumed session does not wait for the broker's answer, which may be behind a backlog.
+        if granted:
+            await granted.wait()
+            await self._try(self._engine.note_subscribed)
+        ready()
+        await asyncio.Future()
 
     async def _consume(self, intake: Intake, redelivery: Redelivery) -> NoReturn:
         while True:

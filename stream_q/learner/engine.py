@@ -64,13 +64,18 @@ class Engine:
         earlier = self._earlier.subscription if self._earlier else None
         return None if earlier == self._topics.subscription else earlier
 
-    def begin_session(self, present: bool, persistent: bool) -> list[int]:
-        """Note a new connection. Returns the fingerprints that the broker may send again."""
+    def begin_session(self, present: bool, persistent: bool) -> tuple[list[int], bool]:
+        """Note a new connection.
+
+        Returns the fingerprints that the broker may send again, and whether the session already
+        has our subscription.
+        """
         self.missed_requests()
         self._unpublished = dict.fromkeys(self._tables.feeds)
         with self._transaction():
             if not present:
                 deliveries.trim(self._db, 0)
+                self._db.set("subscription", None)
                 if self._db.get("session"):
                     self._count(
                         "sessions_lost",
@@ -79,7 +84,12 @@ class Engine:
                         "waited in it. Run it with `persistence true`, or number your messages.",
                     )
             self._db.set("session", persistent)
-            return deliveries.tail(self._db, TAIL)
+            subscribed = self._db.get("subscription") == self._topics.subscription
+            return deliveries.tail(self._db, TAIL), subscribed
+
+    def note_subscribed(self) -> None:
+        with self._transaction():
+            self._db.set("subscription", self._topics.subscription)
 
     def commit(self, new: Sequence[Message], again: Sequence[Message] = ()) -> list[Reply]:
         """Steps 1 to 4 of `docs/durability.md`. Returns the receipts, which are now true."""

@@ -24,6 +24,9 @@ from stream_q.mqtt.broker import CONNECT_TIMEOUT, KEEPALIVE, Broker, NotMqtt5
 # waits in flight and not in a queue that drops past 1,000.
 RECEIVE_MAXIMUM = 45_000
 _PACKETS_PER_TURN = 500
+# A stock Mosquitto holds a packet back until TCP confirms the one before, which a connection that
+# only listens delays by 40 ms. Linux lets us confirm at once.
+_QUICK_ACK = getattr(socket, "TCP_QUICKACK", None)
 
 
 class Received(NamedTuple):
@@ -132,12 +135,14 @@ class Link(aiomqtt.Client):
             if not self._paused and getattr(self._client.socket(), "pending", int)():
                 self._loop.call_soon(self._read)
             self._write_rest()
+            if _QUICK_ACK and self._deliver and self._client.socket():
+                self._tcp.setsockopt(socket.IPPROTO_TCP, _QUICK_ACK, 1)
         except Exception as error:
             self._end(error)
 
     def _on_socket_open(self, client: paho.Client, userdata: Any, sock: Any) -> None:
-        raw = getattr(sock, "_socket", sock)  # under the WebSocket wrapper
-        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._tcp = getattr(sock, "_socket", sock)  # under the WebSocket wrapper
+        self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _on_socket_close(self, client: paho.Client, userdata: Any, sock: Any) -> None:
         if self._misc_task is not None:

@@ -57,12 +57,12 @@ async def test_what_was_not_acknowledged_comes_again_in_order(subscribed):
 
 async def test_a_backlog_comes_in_bounded_batches(subscribed):
     broker, resume = subscribed
-    send(broker.port, [b"x" * 10_000] * 500, "t")
+    send(broker.port, [b"x" * 2000] * 900, "t")
     async with resume() as intake:
-        left = 500
+        left = 900
         while left:
             batch = await intake.receive()
-            assert len(batch) <= BATCH_BYTES // 10_000 + 2
+            assert len(batch) <= BATCH_BYTES // 2000 + 2
             await asyncio.sleep(0.01)  # a slow disk
             await intake.acknowledge(batch)
             left -= len(batch)
