@@ -74,12 +74,16 @@ class Connection:
                 with suppress(Refused):  # not every broker lets us see its counters
                     await self._in.listen([DROPPED])
             intake = await enter(open_intake(broker, self._session, self._out.version5))
-            tail, subscribed = await self._worker.run(self._engine.begin_session, intake.session_present, kept)
+            tail, subscribed = await self._worker.run(
+                self._engine.begin_session, intake.session_present, kept
+            )
             self._tick = time.monotonic()
             self._announce(online=True)
             stack.callback(self._announce, online=False)
             granted = asyncio.Event()
-            intake.subscribe(self._topics.subscription, granted.set, self._engine.stale_subscription)
+            intake.subscribe(
+                self._topics.subscription, granted.set, self._engine.stale_subscription
+            )
             await first_of(
                 self._consume(intake, Redelivery(tail)),
                 self._report_ready(None if subscribed else granted, ready),

@@ -1,0 +1,1 @@
+"""Speed, memory and long runs. Run `python -m benchmarks --help` from the checkout."""

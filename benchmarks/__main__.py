@@ -1,0 +1,37 @@
+"""Run some or all of the benchmarks, and print their figures as Markdown tables."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import endurance, latency, scale, throughput
+from benchmarks.harness import Bench
+
+SECTIONS: dict[str, Callable[[Bench], None]] = {
+    "drain": throughput.drain,
+    "batches": throughput.batches,
+    "replay": throughput.replay,
+    "latency": latency.round_trips,
+    "devices": latency.devices,
+    "length": scale.length,
+    "width": scale.width,
+    "queries": scale.queries,
+    "memory": scale.memory,
+    "stock": endurance.stock,
+    "gym": endurance.gym,
+    "faults": endurance.faults,
+}
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; all but faults if none")
+parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--chart", type=Path, help="draw the drain section's rates to this file")
+parser.add_argument("--mushroom", help="a Python that has MushroomRL, to measure it too")
+arguments = parser.parse_args()
+if unknown := set(arguments.sections) - set(SECTIONS):
+    parser.error(f"no such section: {', '.join(unknown)}")
+for name in arguments.sections or list(SECTIONS)[:-1]:
+    print(f"\n## {name}\n", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        SECTIONS[name](Bench(Path(folder), arguments.rounds, arguments.chart, arguments.mushroom))

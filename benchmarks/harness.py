@@ -1,0 +1,142 @@
+"""Interleaved rounds, their report, and running a learner on a backlog."""
+
+import re
+import shutil
+import statistics
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stream_q.store import database, journal
+from tests.support.processes import TUNED, Mosquitto, Process
+from tests.support.wire import TOPIC, send
+
+Figures = dict[str, float]
+Samples = dict[str, dict[str, list[float]]]
+Rows = list[Any]
+
+
+def launcher(fast: bool = False) -> list[str]:
+    return [
+        sys.executable,
+        str(Path(__file__).with_name("launch.py")),
+        "fast" if fast else "default",
+    ]
+
+
+def transitions(count: int, states: int = 100, seed: int = 0) -> Rows:
+    rng = np.random.default_rng(seed)
+    columns = (
+        rng.integers(states, size=count),
+        rng.integers(4, size=count),
+        rng.integers(-100, 100, size=count) / 10,
+        rng.integers(states, size=count),
+        (rng.random(count) < 0.05).astype(int),
+    )
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def in_batches(rows: Rows, size: int = 1000) -> Rows:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def peak_megabytes(pid: int) -> float:
+    line = next(x for x in Path(f"/proc/{pid}/status").read_text().splitlines() if "VmHWM" in x)
+    return int(line.split()[1]) * 1024 / 1e6
+
+
+def _spread(values: Sequence[float]) -> str:
+    def text(value: float) -> str:
+        return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+    if len(set(values)) == 1:
+        return f"{values[0]:,}" if isinstance(values[0], int) else text(values[0])
+    return f"{text(statistics.median(values))} ({text(min(values))} to {text(max(values))})"
+
+
+@dataclass
+class Bench:
+    folder: Path
+    rounds: int
+    chart: Path | None
+    mushroom: str | None
+
+    @property
+    def data(self) -> Path:
+        return self.folder / "data"
+
+    def compare(
+        self, runs: Mapping[str, Callable[[], Figures]], rounds: int | None = None
+    ) -> Samples:
+        """Run each in turn, round after round, and print each figure's median and range."""
+        samples: Samples = {name: defaultdict(list) for name in runs}
+        for _ in range(rounds or self.rounds):
+            for name, run in runs.items():
+                for figure, value in run().items():
+                    samples[name][figure].append(value)
+        heads = list(dict.fromkeys(figure for found in samples.values() for figure in found))
+        print(f"| | {' | '.join(heads)} |\n|---|{'---|' * len(heads)}")
+        for name, found in samples.items():
+            cells = (_spread(found[head]) if head in found else "" for head in heads)
+            print(f"| {name} | {' | '.join(cells)} |")
+        print(flush=True)
+        return samples
+
+    @contextmanager
+    def learner(self, broker: Mosquitto, *options: object, fast: bool = False) -> Iterator[Process]:
+        command = [*launcher(fast), "serve", "--data", self.data, "--broker", broker.url]
+        with Process([*command, "--actions", 4, *options], self.folder / "learner.log") as process:
+            yield process.expect("ready")
+
+    @contextmanager
+    def broker(self, config: str = TUNED, *, keep: bool = False) -> Iterator[Mosquitto]:
+        """A new broker, and unless we `keep` it, an empty data folder."""
+        if not keep:
+            shutil.rmtree(self.data, ignore_errors=True)
+        with Mosquitto(self.folder, config) as broker:
+            yield broker
+
+    def drain(
+        self,
+        payloads: Iterable[Any],
+        count: int,
+        *options: object,
+        topic: str | Callable[[int], str] = TOPIC,
+        fast: bool = False,
+    ) -> Figures:
+        """Time a learner from before it connects to its last journal entry. It is then killed."""
+        with self.broker() as broker:
+            with self.learner(broker, *options) as first:
+                first.stop()
+            send(broker.port, payloads, topic)
+            send(broker.port, [[0, 0, 0, 0, 0]], "stream-q/last/transitions")
+            with self.learner(broker, *options, fast=fast) as learner:
+                deadline = time.monotonic() + 600
+                while not (seconds := self._seconds()):
+                    assert time.monotonic() < deadline, learner.log
+                    time.sleep(0.2)
+                tending = sum(map(float, re.findall(r"tended (\S+)", learner.log)))
+                return {
+                    "per second": count / seconds,
+                    "peak MB": peak_megabytes(learner.popen.pid),
+                    "snapshots, % of the time": 100 * tending / seconds,
+                }
+
+    def _seconds(self) -> float | None:
+        with database.reading(self.data) as db:
+            if not (last := db.find("last")):
+                return None
+            return float(journal.head(last).time - db.get("started"))
+
+
+def ratio(samples: Samples, ours: str, theirs: str, figure: str = "per second") -> None:
+    """Print the ratio of two runs, taken within each round."""
+    pairs = zip(samples[ours][figure], samples[theirs][figure], strict=True)
+    print(f"- {figure}, {ours} / {theirs}: {_spread([a / b for a, b in pairs])}", flush=True)

@@ -1,0 +1,141 @@
+"""How long a publisher waits for its receipt, and a device for its action."""
+
+import asyncio
+import json
+import random
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import mqtt5
+import numpy as np
+
+from benchmarks.harness import Bench, Figures, ratio
+from stream_q import open_table
+from tests.support.processes import Process, applied
+from tests.support.wire import TOPIC, encoded
+
+
+class Device:
+    """A minimal MQTT client, so that hundreds fit in one process beside the learner."""
+
+    async def connect(self, port: int, replies: str) -> None:
+        self._reader, self._writer = await asyncio.open_connection("127.0.0.1", port)
+        self._buffer = b""
+        self._writer.write(mqtt5.ConnectPacket("", clean_start=True).write())
+        wanted = mqtt5.TopicFilter(replies, max_qos=mqtt5.QoS.AT_MOST_ONCE)
+        self._writer.write(mqtt5.SubscribePacket(1, [wanted]).write())
+        await self._until(mqtt5.SubAckPacket)
+
+    async def _until(self, kind: type) -> Any:
+        while True:
+            try:
+                packet, size = mqtt5.read(memoryview(self._buffer))
+            except IndexError:
+                data = await self._reader.read(4096)
+                assert data, "The broker hung up"
+                self._buffer += data
+                continue
+            self._buffer = self._buffer[size:]
+            if isinstance(packet, kind):
+                return packet
+
+    async def ask(self, topic: str, body: object) -> tuple[float, Any]:
+        packet = mqtt5.PublishPacket(topic, encoded(body), qos=mqtt5.QoS.AT_LEAST_ONCE, packet_id=1)
+        started = time.perf_counter()
+        self._writer.write(packet.write())
+        async with asyncio.timeout(10):
+            reply = await self._until(mqtt5.PublishPacket)
+        return time.perf_counter() - started, json.loads(reply.payload)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _percentiles(seconds: list[float]) -> Figures:
+    return {f"p{share}, ms": 1000 * float(np.percentile(seconds, share)) for share in (50, 99)}
+
+
+def round_trips(bench: Bench) -> None:
+    """2,000 requests, one at a time."""
+
+    async def series(port: int, topic: str, replies: str, body: Callable[[int], object]) -> Figures:
+        device = Device()
+        await device.connect(port, replies)
+        seconds = [(await device.ask(topic, body(n)))[0] for n in range(2000)]
+        device.close()
+        return _percentiles(seconds)
+
+    def numbered(n: int) -> object:
+        return {"source": "a", "seq": n, "transitions": [[n % 50, 1, 1, (n + 1) % 50, 0]]}
+
+    def observed(n: int) -> object:
+        return {"state": n % 50, "reward": 1, "step": n}
+
+    def ours(topic: str, replies: str, body: Callable[[int], object], count: int) -> Figures:
+        with bench.broker() as broker, bench.learner(broker):
+            figures = asyncio.run(series(broker.port, topic, replies, body))
+            assert applied(bench.data) == count
+            return figures
+
+    def echo() -> Figures:
+        with bench.broker() as broker:
+            command = [sys.executable, "-m", "benchmarks.echo", broker.port, bench.folder / "echo"]
+            with Process(command, bench.folder / "echo.log") as process:
+                process.expect("ready")
+                return asyncio.run(series(broker.port, "ping", "pong", numbered))
+
+    runs = {
+        "publish to receipt": partial(ours, TOPIC, "stream-q/default/receipts/a", numbered, 2000),
+        "observe to action": partial(
+            ours, "stream-q/default/observe/a", "stream-q/default/action/a", observed, 1999
+        ),
+    }
+    samples = bench.compare(runs | {"echo with one fsync": echo})
+    for name in runs:
+        ratio(samples, name, "echo with one fsync", "p50, ms")
+
+
+def devices(bench: Bench) -> None:
+    """Many devices, each sending its next observation as soon as it has its action."""
+
+    async def crowd(port: int, tables: list[str], steps: int) -> tuple[Figures, dict[str, Any]]:
+        seconds: list[float] = []
+        visits = {table: np.zeros((10, 4), int) for table in tables}
+        members = [Device() for _ in tables]
+        for number, (device, table) in enumerate(zip(members, tables, strict=True)):
+            await device.connect(port, f"stream-q/{table}/action/d{number}")
+
+        async def live(number: int) -> None:
+            rng, table = random.Random(number), tables[number]
+            for step in range(steps + 1):
+                seen = {"state": rng.randrange(10), "reward": rng.random(), "step": step}
+                wait, reply = await members[number].ask(f"stream-q/{table}/observe/d{number}", seen)
+                seconds.append(wait)
+                visits[table][seen["state"], reply["action"]] += step < steps
+            members[number].close()
+
+        started = time.perf_counter()
+        await asyncio.gather(*map(live, range(len(tables))))
+        rate = len(seconds) / (time.perf_counter() - started)
+        return {"steps per second": rate} | _percentiles(seconds), visits
+
+    def run(count: int, shared: bool) -> Figures:
+        tables = ["default" if shared else f"t{number}" for number in range(count)]
+        with bench.broker() as broker, bench.learner(broker, "--states", 10):
+            figures, visits = asyncio.run(crowd(broker.port, tables, 20_000 // count))
+            for table, expected in visits.items():
+                assert (open_table(bench.data, table).visits == expected).all()
+            return figures
+
+    bench.compare(
+        {
+            f"{count} devices, {'one table' if shared else 'a table each'}": partial(
+                run, count, shared
+            )
+            for count in (200, 800)
+            for shared in (True, False)
+        }
+    )

@@ -1,0 +1,46 @@
+"""Times each way of going through a journal again, in a process that is or is not `fast`.
+
+python -m benchmarks.replays DATA default|fast
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from stream_q.core import rule
+from stream_q.core.table import Table
+from stream_q.formats.files import no_progress
+from stream_q.learner import passes
+from stream_q.learner.retrain import retrain
+from stream_q.learner.writer import TableWriter
+from stream_q.store import database, journal, recovery
+
+data, fast = Path(sys.argv[1]), sys.argv[2] == "fast"
+if not fast:
+    sys.modules["numba"] = None  # type: ignore[assignment]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+with database.reading(data) as db:
+    stored, table = db.table("default"), Table(100, 4)
+    first, head = journal.first(stored), journal.head(stored)
+    writer = TableWriter.open(stored)
+    found = {"recovery": seconds(lambda: recovery.replay(stored, table, first, head))}
+    assert (table.q == writer.table.q[:100]).all()
+    loading = seconds(lambda: (rule.expect(10**9), writer.rehearse(1, 1)))
+    found["passes"] = seconds(
+        lambda: passes.repeat(writer, head.applied, passes.Passes(2), no_progress)
+    )
+found["retrain"] = seconds(lambda: retrain(data, "default", "again", {}))
+print(
+    json.dumps(
+        {name: head.applied / s for name, s in found.items()} | {"loading numba, s": loading * fast}
+    )
+)

@@ -1,0 +1,167 @@
+"""Rates beside the peers. Every table is checked against an independent fold."""
+
+import json
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Bench, Figures, Rows, Samples, in_batches, ratio, transitions
+from stream_q import open_table
+from tests.support.processes import Process
+from tests.support.reference import as_dict, fold
+from tests.support.wire import TOPIC, encoded, send
+
+PEERS = Path(__file__).with_name("peers.py")
+OURS, FAST, LOOP = "stream_q", "stream_q with fast", "NumPy loop"
+
+
+def _matrix(rows: Rows) -> list[list[float]]:
+    q = fold(rows, range(4))
+    return [list(q[state].values()) for state in range(100)]
+
+
+def _ours(
+    bench: Bench, payloads: Rows, count: int, expected: object, *options: str, fast: bool = False
+) -> Figures:
+    figures = bench.drain(payloads, count, *options, fast=fast)
+    assert as_dict(open_table(bench.data)) == expected
+    return figures
+
+
+def drain(bench: Bench) -> None:
+    """A backlog of single QoS 1 messages."""
+    rows = transitions(200_000)
+    payloads, expected, matrix = list(map(encoded, rows)), fold(rows, range(4)), _matrix(rows)
+
+    def peer(name: str) -> Figures:
+        with bench.broker() as broker:
+            session = [
+                "mosquitto_sub",
+                "-p",
+                str(broker.port),
+                "-c",
+                "-i",
+                "peer",
+                "-q",
+                "1",
+                "-t",
+                TOPIC,
+            ]
+            subprocess.run([*session, "-E"], check=True)
+            send(broker.port, payloads)
+            if name == "mosquitto_sub":
+                started = time.perf_counter()
+                subprocess.run(
+                    [*session, "-C", str(len(rows))], stdout=subprocess.DEVNULL, check=True
+                )
+                return {"per second": len(rows) / (time.perf_counter() - started)}
+            command = [sys.executable, str(PEERS), name, str(broker.port), str(len(rows))]
+            seconds, q = json.loads(subprocess.check_output(command, timeout=120))
+            assert q == matrix, name
+            return {"per second": len(rows) / seconds}
+
+    def faststream(count: int = 50_000) -> Figures:
+        with bench.broker() as broker:
+            command = [sys.executable, PEERS, "faststream", broker.port, count]
+            with Process(command, bench.folder / "peer.log") as process:
+                process.expect("ready").popen.send_signal(signal.SIGSTOP)
+                send(broker.port, payloads[:count])
+                process.popen.send_signal(signal.SIGCONT)
+                process.popen.wait(60)
+                seconds, q = json.loads(process.log.splitlines()[-1])
+        assert q == _matrix(rows[:count])
+        return {"per second": count / seconds}
+
+    peers = {name: partial(peer, name) for name in ("mosquitto_sub", "gmqtt", "paho", "aiomqtt")}
+    peers["FastStream"] = partial(faststream)
+    ours = partial(_ours, bench, payloads, len(rows), expected)
+    samples = bench.compare(
+        {OURS: ours, "stream_q on MQTT 3.1.1": partial(ours, "--protocol", "3.1.1")} | peers
+    )
+    for name in peers:
+        ratio(samples, OURS, name)
+    if bench.chart:
+        _draw(samples, bench.chart)
+
+
+def _draw(samples: Samples, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    rates = sorted(
+        (statistics.median(s["per second"]), s["per second"], n) for n, s in samples.items()
+    )
+    figure = Figure((8, 3), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for middle, values, name in rates:
+        spread = [[middle - min(values)], [max(values) - middle]]
+        bar = axes.barh(name, middle, xerr=spread, color="#1f6fb2" if OURS in name else "#aab4be")
+        axes.bar_label(bar, [f"{middle / 1000:.3g} k"], padding=4)
+    axes.set(xlabel="single QoS 1 messages per second (median and range)", xticks=[])
+    axes.set_title("Draining a backlog. Blue: on disk before it is acknowledged", size=11)
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+    axes.margins(x=0.1)
+    figure.savefig(path)
+
+
+def _numpy_loop(rows: Rows) -> Figures:
+    rows = rows[:500_000]
+    q, started = np.zeros((100, 4)), time.perf_counter()
+    for state, action, reward, following, done in rows:
+        target = reward if done else reward + 0.9 * np.max(q[following])
+        q[state, action] += 0.1 * (target - q[state, action])
+    seconds = time.perf_counter() - started
+    assert q.tolist() == _matrix(rows)
+    return {"per second": len(rows) / seconds}
+
+
+def batches(bench: Bench) -> None:
+    """A backlog of JSON batches of 1,000. The time of `fast` includes loading numba."""
+    rows = transitions(1_000_000) * 10
+    payloads = list(map(encoded, in_batches(rows[:1_000_000]))) * 10
+    ours = partial(_ours, bench, payloads, len(rows), fold(rows, range(4)))
+    samples = bench.compare(
+        {OURS: ours, FAST: partial(ours, fast=True), LOOP: partial(_numpy_loop, rows)}
+    )
+    ratio(samples, OURS, LOOP)
+    ratio(samples, FAST, LOOP)
+
+
+def replay(bench: Bench) -> None:
+    """Going through a journal of 5 million transitions again."""
+    rows = transitions(1_000_000) * 5
+    expected, copy = fold(rows, range(4)), bench.folder / "copy"
+    _ours(bench, in_batches(rows), len(rows), expected)
+    ways = ("recovery", "passes", "retrain")
+
+    def ours(mode: str) -> Figures:
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(bench.data, copy)
+        subprocess.run(["sync"], check=True)
+        output = subprocess.check_output(
+            [sys.executable, "-m", "benchmarks.replays", str(copy), mode]
+        )
+        assert as_dict(open_table(copy, "again")) == expected
+        return dict(json.loads(output))
+
+    def mushroom(python: str) -> Figures:
+        (bench.folder / "rows.json").write_text(json.dumps(rows[:100_000]))
+        command = [python, str(PEERS), "mushroom", str(bench.folder / "rows.json")]
+        seconds, q = json.loads(subprocess.check_output(command).splitlines()[-1])
+        assert q == _matrix(rows[:100_000])
+        return dict.fromkeys(ways, 100_000 / seconds)
+
+    samples = bench.compare(
+        {OURS: partial(ours, "default"), FAST: partial(ours, "fast")}
+        | {LOOP: lambda: dict.fromkeys(ways, _numpy_loop(rows)["per second"])}
+        | ({"MushroomRL": partial(mushroom, bench.mushroom)} if bench.mushroom else {})
+    )
+    for name in (OURS, FAST):
+        for way in ways:
+            ratio(samples, name, LOOP, way)
