@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,6 +23,13 @@ app = typer.Typer(
 Command = Callable[..., None]
 
 _names: dict[str, set[str]] = {}  # each command's options
+
+
+def run() -> None:
+    # Typer builds every registered command at each start, and one is enough.
+    named = [c for c in app.registered_commands if [c.name] == sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
+    app(prog_name="stream-q")
 
 
 def option(text: str, *names: str, panel: str | None = None, **more: Any) -> Any:
@@ -72,7 +80,7 @@ def command(
             inspect.Parameter("context", _KEYWORD, annotation=typer.Context),
         ]
 
-        def run(context: typer.Context, config: Path | None, **values: Any) -> None:
+        def call(context: typer.Context, config: Path | None, **values: Any) -> None:
             if context.invoked_subcommand:
                 return
             for name, group in groups.items():
@@ -85,12 +93,12 @@ def command(
             function(**values)
 
         signature = inspect.Signature([p.replace(kind=_KEYWORD) for p in parameters])
-        run.__dict__["__signature__"] = signature
-        run.__annotations__ = {p.name: p.annotation for p in parameters}
-        run.__name__, run.__doc__ = function.__name__, function.__doc__
+        call.__dict__["__signature__"] = signature
+        call.__annotations__ = {p.name: p.annotation for p in parameters}
+        call.__name__, call.__doc__ = function.__name__, function.__doc__
         _names[function.__name__] = set(signature.parameters) - {"config", "context"}
         settings = {"auto_envvar_prefix": "STREAM_Q"} | details.pop("context_settings", {})
-        register(context_settings=settings, **details)(run)
+        register(name=function.__name__, context_settings=settings, **details)(call)
         return function
 
     return decorate

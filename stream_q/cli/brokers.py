@@ -17,7 +17,7 @@ _group = typer.Typer(rich_markup_mode="markdown")
 app.add_typer(_group, name="broker", rich_help_panel=_PANEL)
 
 
-@command(_group.callback, invoke_without_command=True)
+@command(lambda name, **details: _group.callback(invoke_without_command=True, **details))
 def broker(
     port: Annotated[int, option("The port on 127.0.0.1.", min=1, max=65535)] = 1883,
     dir: Annotated[Path, option("Where it keeps sessions and queued messages.")] = Path(

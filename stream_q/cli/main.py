@@ -10,28 +10,28 @@ import os
 import sys
 from importlib import import_module
 
-from stream_q.cli.app import app
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.labels import printable
 
-# In the order of `--help`.
-for _commands in ("live", "files", "queries", "upkeep", "brokers"):
-    import_module(f"stream_q.cli.{_commands}")
+_COMMANDS = ("live", "files", "queries", "upkeep", "brokers")  # in the order of `--help`
 
 
 def main() -> None:
+    # Rows are millions of short-lived tuples with no cycles, so frequent collections only cost.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # or exiting would walk every object once more
+    # Nothing here multiplies matrices, and starting the library's threads takes a while.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # finding them reads every package
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
     logging.getLogger("stream_q").addHandler(handler)
     logging.getLogger("stream_q").setLevel(logging.INFO)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    # Rows are millions of short-lived tuples with no cycles, so frequent collections only cost.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)  # or exiting would walk every object once more
-    # Nothing here multiplies matrices, and starting the library's threads takes a while.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name in _COMMANDS:
+        import_module(f"stream_q.cli.{name}")
     try:
-        app(prog_name="stream-q")
+        import_module("stream_q.cli.app").run()
     except Exception as error:
         if os.environ.get("STREAM_Q_DEBUG"):
             raise

@@ -5,6 +5,7 @@ agree bit for bit.
 """
 
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 # Loading numba takes about as long as interpreting this many updates.
@@ -23,23 +24,25 @@ def update(
     and the first cell of its next state, or -1 if it is done. If it names its legal next actions,
     they are the next `count` items of `legal`.
 
-    The arguments are lists or memory views when interpreted, and arrays when compiled.
+    The arguments are lists or memory views when interpreted, and arrays when compiled, which
+    is also why `zip` cannot be strict.
     """
-    used = 0
-    for i in range(len(cells)):
-        cell, next_row, count = cells[i], next_rows[i], choices[i]
-        if next_row < 0:
-            target = rewards[i]
-        elif count == 0:
-            target = rewards[i] + gamma * max(q[next_row : next_row + width])
-        else:
-            best = q[next_row + legal[used]]
-            for action in legal[used : used + count]:
-                best = max(best, q[next_row + action])
-            target = rewards[i] + gamma * best
-            used += count
+    i = used = 0
+    for cell, target, next_row, count, alpha in zip(cells, rewards, next_rows, choices, alphas):  # noqa: B905
+        if next_row >= 0:
+            best = -inf
+            if count == 0:
+                for value in q[next_row : next_row + width]:
+                    if value > best:  # faster than max()
+                        best = value
+            else:
+                for action in legal[used : used + count]:
+                    best = max(best, q[next_row + action])
+                used += count
+            target += gamma * best
         old = q[cell]
-        values[i] = q[cell] = old + alphas[i] * (target - old)
+        values[i] = q[cell] = old + alpha * (target - old)
+        i += 1  # noqa: SIM113
 
 
 def expect(updates: int) -> None:

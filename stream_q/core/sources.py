@@ -78,15 +78,24 @@ class Source:
         self.steps, self.reward = 0, 0.0
 
 
-def finish_episodes(batch: Batch, owners: Sequence[Source], applied: int) -> NDArray[np.void]:
-    """Add each transition to its own source's episode, and return the episodes that ended."""
+def finish_episodes(
+    batch: Batch, runs: Sequence[tuple[int, Source]], applied: int
+) -> NDArray[np.void]:
+    """Add each transition to its own source's episode, and return the episodes that ended.
+
+    `runs` says at which index each source's run of transitions begins.
+    """
     finished = []
-    rewards, ends = batch.records["reward"].tolist(), batch.records["end"].tolist()
-    for source, reward, end in zip(owners, rewards, ends, strict=True):
-        applied += 1
-        source.steps += 1
-        source.reward += reward
-        if end:
-            finished.append((applied, source.steps, source.reward))
-            source.steps, source.reward = 0, 0.0
+    rewards = batch.records["reward"].tolist()
+    ends = (batch.records["end"].nonzero()[0] + 1).tolist()[::-1]
+    stops = [*(start for start, _ in runs[1:]), batch.size]
+    for (start, source), stop in zip(runs, stops, strict=True):
+        while ends and ends[-1] <= stop:
+            end = ends.pop()
+            finished.append(
+                (applied + end, source.steps + end - start, sum(rewards[start:end], source.reward))
+            )
+            start, source.steps, source.reward = end, 0, 0.0
+        source.steps += stop - start
+        source.reward = sum(rewards[start:stop], source.reward)
     return np.array(finished, EPISODE) if finished else NO_EPISODES

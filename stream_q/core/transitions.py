@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -140,7 +141,7 @@ def _encode(rows: Sequence[Row], states: Numbering, actions: dict[Label, int]) -
     # Interleaved, so that states get the same numbers however the stream is cut into batches.
     both: list[Label | None] = [None] * (2 * count)
     both[0::2], both[1::2] = state, next_state
-    numbers = np.fromiter(map(states.__getitem__, both), np.int32, 2 * count)
+    numbers = np.fromiter(itemgetter(*both)(states), np.int32, 2 * count)
     records["state"], records["next_state"] = numbers[0::2], numbers[1::2]
     if not extras:
         return Batch(records)

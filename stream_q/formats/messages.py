@@ -41,11 +41,9 @@ class Decoded(NamedTuple):
 def simple(payload: bytes) -> list[Row] | None:
     """A fast path for `decode` on a table without bins: its rows, or None if in doubt."""
     try:
-        if len(payload) < 64 and payload[1:2] != b"[":
-            return [_ONE.validate_json(payload)]
         if len(payload) > limits.MESSAGE_BYTES:
             return None
-        if b"[" not in payload[1:16]:
+        if payload.rfind(b"[") == 0:
             return [_ONE.validate_json(payload)]
         rows: list[Row] = _MANY.validate_json(payload)
     except ValidationError:

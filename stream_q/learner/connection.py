@@ -33,10 +33,21 @@ REPLY_SECONDS = 2
 _TICK = 0.25
 _RETRY_SECONDS = 1.0
 _MOST_REQUESTS = 2_000
+_MOST_TOPICS = 1_000
 
 
 def _small(messages: Sequence[Message]) -> bool:
     return len(messages) <= 8 and sum(len(message.payload) for message in messages) <= 4096
+
+
+def _portions(messages: Sequence[Message]) -> list[Sequence[Message]]:
+    """Each table in a commit has its cost, and requests wait for the commit."""
+    if (
+        len(messages) <= _MOST_TOPICS
+        or len({message.topic for message in messages}) <= _MOST_TOPICS
+    ):
+        return [messages]
+    return [messages[at : at + _MOST_TOPICS] for at in range(0, len(messages), _MOST_TOPICS)]
 
 
 class Connection:
@@ -106,13 +117,13 @@ class Connection:
 
     async def _consume(self, intake: Intake, redelivery: Redelivery) -> NoReturn:
         while True:
-            messages = await intake.receive()
-            await self._window.admit(len(messages), partial(intake.mark, self._marker))
-            new, again = redelivery.split(messages)
-            while not await self._commit(intake, messages, new, again):
-                await asyncio.sleep(_RETRY_SECONDS)
-            if self._engine.needs_tending:
-                await self._try(self._engine.tend)
+            for messages in _portions(await intake.receive()):
+                await self._window.admit(len(messages), partial(intake.mark, self._marker))
+                new, again = redelivery.split(messages)
+                while not await self._commit(intake, messages, new, again):
+                    await asyncio.sleep(_RETRY_SECONDS)
+                if self._engine.needs_tending:
+                    await self._try(self._engine.tend)
 
     async def _commit(
         self,

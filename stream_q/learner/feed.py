@@ -2,9 +2,11 @@
 
 import time
 import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from operator import itemgetter
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from stream_q.learner.writer import TableWriter
 from stream_q.mqtt.messages import Message
 from stream_q.store import rejects, sources
 from stream_q.store.rejects import Reject
+
+T = TypeVar("T")
 
 _CACHED_SOURCES = 16
 _RECEIPT_CELLS = 4096
@@ -45,31 +49,33 @@ class Feed:
         self._cached: dict[str, Source] = {}  # those of the last
         self._rejects: list[Reject] = []
         self._owed: dict[str, Owed] = {}
-        # One item each for every row that waits for `apply`.
-        self._rows: list[Row] = []
-        self._owners: list[Source] = []
-        self._origins: list[Message] = []
+        self._rows: list[Row] = []  # those that wait for `apply`
+        self._runs: list[tuple[int, Source]] = []  # where in them each source's rows begin
+        self._origins: list[tuple[int, Message]] = []  # and each message's
 
     def take(self, topic: str, arrived: Iterable[Message]) -> None:
         """Decode messages of one topic, and queue their rows."""
         name = _topic_source(topic)
-        plain: Source | None = None
-        fast = not self.shape.bins
+        rows, origins, simple = self._rows, self._origins, messages.simple
+        fast, running = not self.shape.bins, False
         for message in arrived:
             if not message.packet_id:
                 self._count("qos0", 1, "QoS 0 messages can be lost unnoticed. Publish at QoS 1.")
             # A broker hands out its retained copy again with each subscription.
             if message.retain and self._find(name):
                 self.skip(message)
-            elif fast and (rows := messages.simple(message.payload)):
-                plain = plain or self.source(name)
-                self._rows += rows
-                self._owners += [plain] * len(rows)
-                self._origins += [message] * len(rows)
-            elif (decoded := messages.decode(message.payload, self.shape)).numbered:
-                self._take_numbered(decoded, decoded.numbered, message)
+            elif fast and (found := simple(message.payload)):
+                if not running:
+                    running = True
+                    self._runs.append((len(rows), self.source(name)))
+                origins.append((len(rows), message))
+                rows += found
             else:
-                self.add(decoded.rows, self.source(name), message)
+                running, decoded = False, messages.decode(message.payload, self.shape)
+                if decoded.numbered:
+                    self._take_numbered(decoded, decoded.numbered, message)
+                else:
+                    self.add(decoded.rows, self.source(name), message)
 
     def _take_numbered(
         self, decoded: messages.Decoded, sent: models.Numbered, message: Message
@@ -112,15 +118,14 @@ class Feed:
             self._owe(numbered.source)
 
     def add(self, rows: Sequence[Row | Bad], owner: Source, message: Message) -> None:
-        good = [row for row in rows if type(row) is not Bad]
-        if len(good) < len(rows):
-            for row in rows:
-                if type(row) is Bad:
-                    owner.rejected += 1
-                    self.reject(message, row.reason)
-        self._rows += good
-        self._owners += [owner] * len(good)
-        self._origins += [message] * len(good)
+        self._runs.append((len(self._rows), owner))
+        self._origins.append((len(self._rows), message))
+        for row in rows:
+            if isinstance(row, Bad):
+                owner.rejected += 1
+                self.reject(message, row.reason)
+            else:
+                self._rows.append(row)
 
     def reject(self, message: Message, reason: str) -> None:
         self._count("rejected", 1)
@@ -156,20 +161,21 @@ class Feed:
 
     def apply(self, free_cells: int) -> int:
         """Learn from the queued rows and journal them. Returns how many cells the table grew."""
-        rows, owners, origins, writer = self._rows, self._owners, self._origins, self.writer
+        rows, runs, origins, writer = self._rows, self._runs, self._origins, self.writer
+        self._rows, self._runs, self._origins = [], [], []
         if not rows:
             return 0
-        self._rows, self._owners, self._origins = [], [], []
         before = writer.cells
         writer.states.room = (before + free_cells) // writer.table.width
         batch, refused = encode(rows, writer.states, writer.actions)
         for index, reason in refused.items():
-            owners[index].rejected += 1
-            alone = len(origins[index].payload) <= limits.REJECT_BYTES
-            self.reject(origins[index], reason if alone else f"{reason}; in {brief(rows[index])}")
-        if refused:
-            owners = [owner for index, owner in enumerate(owners) if index not in refused]
-        writer.append(batch, finish_episodes(batch, owners, writer.head.applied))
+            _at(runs, index).rejected += 1
+            origin = _at(origins, index)
+            shown = len(origin.payload) <= limits.REJECT_BYTES
+            self.reject(origin, reason if shown else f"{reason}; in {brief(rows[index])}")
+        if gone := list(refused):
+            runs = [(start - bisect_left(gone, start), source) for start, source in runs]
+        writer.append(batch, finish_episodes(batch, runs, writer.head.applied))
         if writer.cells > before and not self._hinted:
             hint = growth_hint(len(writer.states.labels), writer.head.applied, writer.settings)
             if hint:
@@ -212,6 +218,11 @@ class Feed:
             "states": int(np.count_nonzero(self.writer.table.seen)),
             **self.counters,
         }
+
+
+def _at(runs: Sequence[tuple[int, T]], index: int) -> T:
+    """What the run that holds a row belongs to."""
+    return runs[bisect_right(runs, index, key=itemgetter(0)) - 1][1]
 
 
 def _topic_source(topic: str) -> str:

@@ -40,8 +40,10 @@ FORMS = {
     "semicolons": "sep=;\n" + HEAD.replace(",", ";") + SEMICOLONS,
     "semicolons, no header": SEMICOLONS,
     "tabs": SEMICOLONS.replace(";", "\t"),
-    "spaces": 'State , Action, Reward, Next State, DONE\n0 , up, -0.5, "[1,2]", 0\n"[1,2]", left , 10.25, 0010, 1',
-    "index and order": ',r,done,s,a,s_next\n0,-0.5,0.0,0.0,up,"[1,2]"\n1,10.25,1.0,"[1,2]",left,0010\n',
+    "spaces": 'State , Action, Reward, Next State, DONE\n0 , up, -0.5, "[1,2]", 0\n'
+    '"[1,2]", left , 10.25, 0010, 1',
+    "index and order": ',r,done,s,a,s_next\n0,-0.5,0.0,0.0,up,"[1,2]"\n'
+    '1,10.25,1.0,"[1,2]",left,0010\n',
     "gzip": gzip.compress((HEAD + BODY).encode()),
     "JSON": json.dumps(ITEMS),
     "JSON, indented": json.dumps(OBJECTS, indent=2),

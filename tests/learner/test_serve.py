@@ -150,10 +150,13 @@ def test_wrong_starts_are_refused_with_the_reason(broker, serve, data):
 
 
 async def test_the_learner_runs_inside_a_program(data):
-    async with embedded_broker() as broker, Learner(data, broker.url, actions="a,b", alpha=0.5):
-        async with Client(broker) as client:
-            await client.record("s", "b", 4, None, done=True)
-            assert await client.act("s") == "b"
+    async with (
+        embedded_broker() as broker,
+        Learner(data, broker.url, actions="a,b", alpha=0.5),
+        Client(broker) as client,
+    ):
+        await client.record("s", "b", 4, None, done=True)
+        assert await client.act("s") == "b"
     assert open_table(data).best("s")["value"] == 2
     assert not query.status(data)["running"]
 

@@ -101,10 +101,12 @@ def test_a_wrong_password_and_an_untrusted_certificate_have_their_own_messages(
 
 
 def test_a_client_certificate_is_presented_or_asked_for(files, start_broker, serve, data):
-    issue = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=arm -keyout arm.key -out arm.crt -CA ca.crt -CAkey ca.key"
+    issue = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=arm -keyout arm.key -out arm.crt"
+    issue += " -CA ca.crt -CAkey ca.key"
     subprocess.run(issue.split(), cwd=files, check=True, capture_output=True)
     broker = start_broker(
-        f"cafile {files}/ca.crt\ncertfile {files}/server.crt\nkeyfile {files}/server.key\nrequire_certificate true\n"
+        f"cafile {files}/ca.crt\ncertfile {files}/server.crt\nkeyfile {files}/server.key\n"
+        "require_certificate true\n"
     )
     url, trust = f"mqtts://127.0.0.1:{broker.port}", ("--ca-file", files / "ca.crt")
     assert "client certificate" in run("simulate", "--broker", url, *trust, code=1).stderr

@@ -1,4 +1,4 @@
-"""Plain messages under learner kills and cut connections; short in the tests, long in a benchmark."""
+"""Plain messages under learner kills and cut connections; short in a test, long in a benchmark."""
 
 import random
 import sys

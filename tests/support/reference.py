@@ -7,7 +7,7 @@ import numpy as np
 
 
 def fold(rows, actions, alpha=0.1, gamma=0.9, q=None):
-    """The rule over (state, action, reward, next_state, done[, legal]) as {state: {action: value}}."""
+    """Fold (state, action, reward, next_state, done[, legal]) as {state: {action: value}}."""
     q = defaultdict(lambda: dict.fromkeys(actions, 0.0), {s: dict(r) for s, r in (q or {}).items()})
     for state, action, reward, following, done, *legal in rows:
         row = q[state]
