@@ -175,6 +175,7 @@ class Feed:
             self.reject(origin, reason if shown else f"{reason}; in {brief(rows[index])}")
         if gone := list(refused):
             runs = [(start - bisect_left(gone, start), source) for start, source in runs]
+        writer.learn(batch)
         writer.append(batch, finish_episodes(batch, runs, writer.head.applied))
         if writer.cells > before and not self._hinted:
             hint = growth_hint(len(writer.states.labels), writer.head.applied, writer.settings)

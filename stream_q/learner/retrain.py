@@ -104,17 +104,21 @@ def _relearn(
         writer.configure(journal.settings_at(original, after).continued(options, original.name))
     for item in journal.read(original, after, upto):
         start = writer.head.applied - shift
-        with db.transaction():
-            if isinstance(item, Batch):
-                finished = episodes.between(original, start, start + item.size)
-                finished["applied"] += shift
+        # The learning itself is outside the transactions, so that a learner gets its turn.
+        if isinstance(item, Batch):
+            finished = episodes.between(original, start, start + item.size)
+            finished["applied"] += shift
+            writer.learn(item)
+            with db.transaction():
                 writer.append(item, finished)
                 writer.snapshot_if_far()
-            elif item.kind == "repeat":
-                span, count = item.details["span"], item.moment.applied - start
-                for done in range(0, count, span):
-                    writer.rehearse(span, min(span, count - done))
+        elif item.kind == "repeat":
+            span, count = item.details["span"], item.moment.applied - start
+            for done in range(0, count, span):
+                writer.rehearse(span, min(span, count - done))
+            with db.transaction():
                 writer.repeat(span, count)
-            else:
+        else:
+            with db.transaction():
                 writer.configure(item.settings.continued(options, original.name))
         progress("Learning", writer.head.applied, total)

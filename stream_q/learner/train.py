@@ -170,6 +170,7 @@ def _learn(writer: TableWriter, reader: _Reader, progress: Progress) -> None:
     for batches in reader.files(writer.settings.actions):
         source = Source()
         for batch in batches:
+            writer.learn(batch)
             writer.append(batch, finish_episodes(batch, [(0, source)], writer.head.applied))
             writer.snapshot_if_far()
             progress("Learning", writer.head.applied - began, reader.rows)

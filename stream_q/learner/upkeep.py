@@ -20,7 +20,6 @@ from stream_q.store.moments import When
 def tag(data: Path, table: str, name: str, at: When = None, *, delete: bool = False) -> int | None:
     """Name a moment, and return its count. It changes no table, so it needs no lock."""
     with database.writing(data, hold=None) as db, db.transaction():
-        db.sql.execute("BEGIN IMMEDIATE")  # or a prune could take the moment away meanwhile
         stored = db.table(table)
         if delete:
             moments.delete_tag(stored, name)
@@ -64,8 +63,6 @@ def prune(
             }
             if not loss["transitions"] or not agree(loss):
                 return loss | {"pruned": False, "freed_bytes": 0}
-            db.sql.execute("BEGIN IMMEDIATE")
-            _refuse_tags(stored, moment)  # one may have been added while we asked
             _cut(stored, moment)
         with db.transaction():
             db.shrink()

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from stream_q.core.labels import Label
 from stream_q.core.settings import Settings
-from stream_q.core.sources import NO_EPISODES
 from stream_q.core.table import Table
 from stream_q.core.transitions import Batch, Numbering
 from stream_q.store import episodes, journal, labels, recovery, snapshots
@@ -64,11 +63,14 @@ class TableWriter:
             "visits": table.visits[number].tolist(),
         }
 
-    def append(self, batch: Batch, finished: NDArray[np.void] = NO_EPISODES) -> None:
-        """Learn from a batch, and journal it with the episodes that it finished."""
+    def learn(self, batch: Batch) -> None:
+        """Update the table in memory. `append` follows."""
+        self.table.reserve(len(self.states.labels))
+        self.table.learn(batch, self.settings)
+
+    def append(self, batch: Batch, finished: NDArray[np.void]) -> None:
+        """Journal a batch that was just learned, with the episodes that it finished."""
         if batch.size:
-            self.table.reserve(len(self.states.labels))
-            self.table.learn(batch, self.settings)
             self._advance(batch.size)
             journal.append(self.stored, self.head, batch)
             self.episodes += len(finished)
@@ -93,7 +95,7 @@ class TableWriter:
         """Learn again from the first `count` of the last `span` transitions. `repeat` follows."""
         start = self.head.applied - span
         for batch in journal.transitions(self.stored, start, start + count):
-            self.table.learn(batch, self.settings)
+            self.learn(batch)
 
     def repeat(self, span: int, count: int) -> None:
         """Journal `count` rehearsed transitions."""

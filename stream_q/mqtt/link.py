@@ -70,7 +70,8 @@ class Link(aiomqtt.Client):
         self._deliver = deliver
         self._complaints: list[str] = []
         self._paused = self._arrived = self._behind = False
-        self._client.manual_ack_set(session is not None)
+        self._by_hand = session is not None
+        self._client.manual_ack_set(self._by_hand)
         self._client.on_socket_register_write = self._client.on_socket_unregister_write = None
         self._client.disable_logger()
         self._client.on_log = self._note_complaint
@@ -174,6 +175,7 @@ class Link(aiomqtt.Client):
     def _on_connect(self, client: paho.Client, userdata: Any, flags: Any, *rest: Any) -> None:
         self.session_present = flags.session_present
         client.on_log = None
+        self.pause(self._by_hand)  # a backlog follows at once, before anyone is ready for it
         super()._on_connect(client, userdata, flags, *rest)
 
     def _on_disconnect(

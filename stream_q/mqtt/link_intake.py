@@ -11,8 +11,9 @@ from stream_q.mqtt.messages import BATCH_BYTES, BATCH_MESSAGES, Message
 
 
 class LinkIntake:
+    _link: link.Link
+
     def __init__(self) -> None:
-        self._link: link.Link | None = None
         self._waiting: list[Message] = []
         self._bytes = 0
         self._wake = asyncio.Event()
@@ -20,18 +21,13 @@ class LinkIntake:
 
     @property
     def session_present(self) -> bool:
-        return self._connected.session_present
-
-    @property
-    def _connected(self) -> link.Link:
-        assert self._link is not None
-        return self._link
+        return self._link.session_present
 
     def subscribe(self, topic: str, granted: Callable[[], None], instead_of: str | None) -> None:
         async def subscribe() -> None:
-            await self._connected.listen([topic], qos=1, timeout=math.inf)
+            await self._link.listen([topic], qos=1, timeout=math.inf)
             if instead_of:
-                self._connected.forget(instead_of)
+                self._link.forget(instead_of)
             granted()
 
         self._watch(asyncio.create_task(subscribe()))
@@ -46,14 +42,14 @@ class LinkIntake:
             self._wake.clear()
             await self._wake.wait()
         messages, self._waiting, self._bytes = self._waiting, [], 0
-        self._connected.pause(False)
+        self._link.pause(False)
         return messages
 
     async def acknowledge(self, messages: Sequence[Message]) -> None:
-        self._connected.acknowledge([i for message in messages if (i := message.packet_id)])
+        self._link.acknowledge([i for message in messages if (i := message.packet_id)])
 
     def mark(self, topic: str, payload: bytes) -> None:
-        self._connected.send(topic, payload)
+        self._link.send(topic, payload)
 
     def _watch(self, task: asyncio.Task[None]) -> None:
         """Have `receive` raise the task's error."""
@@ -64,7 +60,7 @@ class LinkIntake:
         self._waiting.append(message)
         self._bytes += len(message.payload)
         self._wake.set()
-        if self._link and (len(self._waiting) >= BATCH_MESSAGES or self._bytes >= BATCH_BYTES):
+        if len(self._waiting) >= BATCH_MESSAGES or self._bytes >= BATCH_BYTES:
             self._link.pause(True)
 
 
@@ -75,6 +71,7 @@ async def connect(
     intake = LinkIntake()
     async with link.connect(broker, intake._deliver, version5=version5, session=session) as opened:
         intake._link = opened
+        opened.pause(False)
         intake._watch(asyncio.create_task(opened.lost()))
         try:
             yield intake

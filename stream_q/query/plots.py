@@ -109,7 +109,9 @@ def _policies(part: FigureBase, subjects: Sequence[_Subject]) -> None:
             image = _grid(axes, subject.layout, subject.table.values)
             _arrows(axes, subject.layout)
             part.colorbar(
-                image, ax=axes, shrink=0.7, pad=0.02, label="value" if len(subjects) == 1 else ""
+                image,
+                cax=axes.inset_axes((1.03, 0.1, 0.04, 0.8)),
+                label="value" if len(subjects) == 1 else "",
             )
         else:
             _bars(axes, subject.table)
@@ -120,7 +122,7 @@ def _grid(
     axes: Axes, on: Layout, figures: NDArray[np.float64], norm: Normalize | None = None
 ) -> Any:
     image = axes.imshow(
-        on.spread(figures), cmap="YlGnBu" if norm else "GnBu", norm=norm, alpha=0.85
+        on.spread(figures), cmap="viridis" if norm else "GnBu", norm=norm, alpha=0.85
     )
     size = min(14, 70 / max(on.grid.width, on.grid.height) + 2)
     for row, line in enumerate(on.grid.rows):
@@ -183,7 +185,7 @@ def _heat_maps(part: FigureBase, subject: _Subject) -> None:
         rows, panels = _busiest(table), part.subplots()
         columns = np.sort(np.argsort(-table.visits.sum(axis=0), kind="stable")[:_MOST_ACTIONS])
         matrix = np.array([np.where(row["action_visits"], row["q"], np.nan) for row in rows])
-        image = panels.imshow(matrix[:, columns], cmap="YlGnBu", aspect="auto")
+        image = panels.imshow(matrix[:, columns], cmap="viridis", aspect="auto")
         panels.set_xticks(range(len(columns)), [_text(table.actions[column]) for column in columns])
         panels.set_yticks(range(len(rows)), [_text(row["state"]) for row in rows], size=8)
     part.colorbar(image, ax=panels, shrink=0.8, pad=0.02)

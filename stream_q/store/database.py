@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,13 +35,17 @@ class WriteFailed(StreamQError):
 class Database:
     """One connection to a data folder. Get one from `reading` or `writing`."""
 
-    def __init__(self, folder: Path, sql: sqlite3.Connection) -> None:
-        self.folder, self.sql = folder, sql
+    def __init__(
+        self, folder: Path, sql: sqlite3.Connection, turn: lock.Lock | None = None
+    ) -> None:
+        self.folder, self.sql, self._turn = folder, sql, turn or nullcontext()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing, and synced to disk when the block ends."""
-        with _explained(self.folder, writing=True), self.sql:
+        # `tag` and `retrain` write beside a learner. SQLite before 3.51.3 can corrupt a database
+        # if one connection writes while another's commit runs a checkpoint, so they take turns.
+        with _explained(self.folder, writing=True), self._turn, self.sql:
             yield
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -151,13 +155,7 @@ def writing(
     path = folder / FILE if create else _existing(folder)
     with _explained(folder, writing=True), ExitStack() as stack:
         if hold:
-            if not (held := lock.acquire(folder / hold)):
-                raise StreamQError(
-                    f"{folder} is in use by a running learner or another stream-q command. "
-                    "Stop that (the broker keeps a learner's messages meanwhile) and run this "
-                    "again, or use another --data folder."
-                )
-            stack.callback(held.close)
+            _hold(stack, folder / hold)
         sql = sqlite3.connect(
             path, timeout=30, isolation_level="IMMEDIATE", check_same_thread=False
         )
@@ -168,7 +166,23 @@ def writing(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
             "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = OFF;"
         )
-        yield Database(folder, sql)
+        yield Database(
+            folder, sql, stack.enter_context(closing(lock.Lock(folder / "turn.lock", 30)))
+        )
+
+
+def _hold(stack: ExitStack, path: Path) -> None:
+    try:
+        # A second outlasts `is_held` probes, and a process that is just being killed.
+        stack.enter_context(stack.enter_context(closing(lock.Lock(path, patience=1))))
+    except sqlite3.OperationalError as error:
+        if not lock.is_busy(error):
+            raise
+        raise StreamQError(
+            f"{path.parent} is in use by a running learner or another stream-q command. Stop "
+            "that (the broker keeps a learner's messages meanwhile) and run this again, or use "
+            "another --data folder."
+        ) from None
 
 
 def _existing(folder: Path) -> Path:
@@ -212,7 +226,8 @@ def _explained(folder: Path, *, writing: bool = False) -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        advice = "Check its free space and permissions."
+        busy = "Try again when the other stream-q command has finished."
+        advice = busy if lock.is_busy(error) else "Check its free space and permissions."
         if writing:
             raise WriteFailed(f"Cannot write to {folder}: {error}. {advice}") from error
         raise StreamQError(f"Cannot read {folder}: {error}. {advice}") from error

@@ -1,4 +1,4 @@
-"""The writer's lock: an open transaction on an empty SQLite file.
+"""Locks, each an open transaction on an empty SQLite file.
 
 That works the same on every platform, between threads too, and ends with its process.
 """
@@ -7,19 +7,30 @@ import sqlite3
 from pathlib import Path
 
 
-def acquire(path: Path) -> sqlite3.Connection | None:
-    """The lock, held until it is closed, or None if another holds it."""
-    # The timeout outlasts `is_held` probes and a process that is just being killed.
-    lock = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
-    try:
-        lock.execute("PRAGMA journal_mode = OFF")
-        lock.execute("BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError as error:
-        lock.close()
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            return None
-        raise
-    return lock
+class Lock:
+    """Taking it raises a busy sqlite3.OperationalError if it is not free within `patience`."""
+
+    def __init__(self, path: Path, patience: float) -> None:
+        self._sql = sqlite3.connect(
+            path, timeout=patience, isolation_level=None, check_same_thread=False
+        )
+        self._prepared = False
+
+    def __enter__(self) -> None:
+        if not self._prepared:
+            self._sql.execute("PRAGMA journal_mode = MEMORY")
+            self._prepared = True
+        self._sql.execute("BEGIN EXCLUSIVE")
+
+    def __exit__(self, *error: object) -> None:
+        self._sql.execute("ROLLBACK")
+
+    def close(self) -> None:
+        self._sql.close()
+
+
+def is_busy(error: sqlite3.OperationalError) -> bool:
+    return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
 
 
 def is_held(path: Path) -> bool:
@@ -29,7 +40,7 @@ def is_held(path: Path) -> bool:
     try:
         probe.execute("PRAGMA schema_version")
     except sqlite3.OperationalError as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+        return is_busy(error)
     finally:
         probe.close()
     return False

@@ -1,4 +1,4 @@
--- Format 1. docs/store.md explains each table. A change here needs a new format number and a
+-- Format 1. docs/architecture.md explains each table. A change here needs a new format number and a
 -- migration.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;

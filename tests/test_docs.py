@@ -1,0 +1,91 @@
+"""The guides' `sh` and `python` blocks run as written, on the test's broker."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from stream_q import query
+from tests.support.processes import ROOT, environment
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture
+def follow(broker, spawn, need, tmp_path):
+    """Run a guide, and return all that it printed."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = {"PATH": path, "STREAM_Q_BROKER": broker.url}
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    need("mosquitto_pub")
+
+    def run(command):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment(**env), capture_output=True, text=True
+        )
+        assert done.returncode == 0, f"{command}\n{done.stderr}"
+        return done.stdout
+
+    def follow(page):
+        printed = []
+        for kind, block in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.S):
+            block = block.replace("1883", str(broker.port)).replace("mqtt://localhost", broker.url)
+            if kind == "python":
+                printed.append(run([sys.executable, "-c", block]))
+                continue
+            for line in block.replace(
+                "mosquitto_pub", f"mosquitto_pub -p {broker.port}"
+            ).splitlines():
+                if line.endswith("&"):
+                    spawn(*shlex.split(line[:-1]), env=env, cwd=tmp_path).expect("ready")
+                else:
+                    printed.append(run(["sh", "-c", line]))
+        return "".join(printed)
+
+    return follow
+
+
+@pytest.mark.parametrize(
+    ("page", "extra", "result"),
+    [
+        ("README.md", "numpy", "State 0: action 1, value 1"),
+        ("docs/your-stream.md", "numpy", "unknown action 'jump'"),
+        ("docs/files.md", "numpy", "Sent 3 of 3 rows"),
+        ("docs/queries.md", "matplotlib", "transitions are sound"),
+        ("docs/gymnasium.md", "gymnasium", "greedy return   1.000"),
+    ],
+)
+def test_a_guide_works(follow, page, extra, result):
+    pytest.importorskip(extra)
+    assert result in follow(page)
+
+
+def test_the_python_guide_works(follow, tmp_path):
+    follow("docs/python.md")
+    assert query.status(tmp_path / "stream-q-data")["applied"] == 2
+
+
+def test_the_thermostat_holds_its_band_far_better_than_chance(follow):
+    learned, chance = re.search(
+        r"learned (\d+)%, random (\d+)%", follow("docs/devices.md")
+    ).groups()
+    assert int(learned) > int(chance) + 25
+
+
+def test_the_asyncapi_file_is_what_the_models_give():
+    made = subprocess.check_output([sys.executable, ROOT / "docs/asyncapi.py"])
+    assert json.loads(made) == json.loads((ROOT / "docs/asyncapi.json").read_text())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        assert (page.parent / target).exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
