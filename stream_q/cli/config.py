@@ -40,8 +40,14 @@ class ConfigFile:
         """The values that a command's options take unless a flag or variable sets them."""
         values = self.values | self.commands.get(command, {})
         if isinstance(values.get("actions"), list):
-            values["actions"] = json.dumps(values["actions"])
+            values["actions"] = json.dumps(values["actions"], default=str)
         return values
+
+    def for_table(self, table: str, given: dict[str, Any]) -> dict[str, Any]:
+        """Settings for one table: its section beats the rest of the file, and a flag both."""
+        file = self.defaults("")
+        flags = {k: v for k, v in given.items() if v not in (file.get(k), str(file.get(k)))}
+        return given | self.tables.get(table, {}) | flags
 
     @property
     def tables(self) -> dict[str, dict[str, Any]]:

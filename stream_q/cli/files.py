@@ -1,7 +1,6 @@
 """Commands that learn from files, or from the journal."""
 
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,7 +28,7 @@ from stream_q.cli.output import emit
 from stream_q.core.errors import UsageError
 
 _PANEL = "Learn from logs"
-_FORMATS = "CSV, TSV, JSON, JSON Lines or Parquet, gzipped or not; - for standard input."
+_FORMATS = "CSV, TSV, JSON or JSON Lines, gzipped or not, or Parquet; - for standard input."
 
 
 def _passes(done: dict[str, Any]) -> str:
@@ -59,7 +58,7 @@ def train(
 
     if not files and not start_from:
         raise UsageError("Name a file to learn from, or - for standard input.")
-    options = table_settings(file, shape, rule) | file.tables.get(where.table, {})
+    options = file.for_table(where.table, table_settings(file, shape, rule))
     passes = Passes(repeats.passes, repeats.until_stable)
     with ExitStack() as stack:
         logs = [
@@ -133,6 +132,7 @@ def retrain(
     where: Where,
     rule: Rule,
     repeats: Repeats,
+    file: ConfigFile,
     at: At = None,
     max_cells: MaxCells = CELLS,
     json: Json = False,
@@ -148,7 +148,7 @@ def retrain(
             where.data,
             where.table,
             into,
-            asdict(rule),
+            file.for_table(into, table_settings(file, rule)),
             at=at,
             passes=passes,
             max_cells=max_cells,

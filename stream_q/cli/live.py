@@ -116,9 +116,7 @@ def demo(
 
 
 def _suggest(data: Path | None, table: str) -> None:
-    import shlex
-
-    where = shlex.join(["--data", str(data), *(["--table", table] if table != "default" else [])])
+    where = Where(data or DATA, table)
     rows = [
         (f"stream-q show {where}", "every value"),
         (f"stream-q history 0 {where}", "how the first move was learned"),

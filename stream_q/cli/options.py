@@ -1,6 +1,7 @@
 """Groups of options that several commands share."""
 
 import os
+import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -33,6 +34,11 @@ CELLS = limits.CELLS
 class Where:
     data: Data = DATA
     table: Table = "default"
+
+    def __str__(self) -> str:
+        """As options for a suggested command."""
+        data = ["--data", str(self.data)] if self.data != DATA else []
+        return shlex.join([*data, *(["--table", self.table] if self.table != "default" else [])])
 
 
 @dataclass

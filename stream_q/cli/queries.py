@@ -133,7 +133,8 @@ def export(
     from stream_q.cli.output import note
     from stream_q.query.export import export
 
-    kind = format or ("json" if json else None)
+    output = None if str(output) == "-" else output
+    kind = format or ("json" if json and not (output and output.suffix) else None)
     if text := export(where.data, where.table, at, output, kind, transitions=transitions):
         note(text)
 

@@ -52,7 +52,7 @@ def rollback(
     done = upkeep.rollback(where.data, where.table, _one(moment, to))
     text = (
         f"The values are as they were at {done['to']:,}. "
-        f"To undo that: stream-q rollback {done['applied']}"
+        f"To undo that: stream-q rollback {done['undo']} {where}"
     )
     emit(done, json, lambda _: print(text))
 
@@ -81,7 +81,9 @@ def prune(
 
     done = upkeep.prune(where.data, where.table, _one(moment, before), agree)
     text = (
-        f"Freed {output.size(done['freed_bytes'])}." if done["pruned"] else "Nothing was deleted."
+        f"Freed {output.size(done['freed_bytes'])}."
+        if done["pruned"]
+        else f"Nothing was deleted: {done['why']}."
     )
     emit(done, json, lambda _: print(text))
 

@@ -35,6 +35,7 @@ class Outbox:
         self._bytes = 0
         self._in_flight: deque[int] = deque()  # where each unconfirmed message ends
         self._probing = source is not None
+        self._question = secrets.token_hex(8)
         self._rewound_at: int | None = None
         self._rejected_before = 0
 
@@ -68,6 +69,8 @@ class Outbox:
                 rows.append(row)
         self._in_flight.append(sent + len(rows))
         head = {"source": self.source, "seq": (self.first or 0) + sent, "ordered": True} | extras
+        if self.first is None:
+            head["id"] = self._question
         return b'%s,"transitions":[%s]}' % (to_json(head)[:-1], b",".join(rows))
 
     def rewind(self) -> None:
@@ -78,6 +81,8 @@ class Outbox:
     def hear(self, receipt: Receipt) -> bool:
         """Take a receipt. Returns whether it was progress."""
         if self.first is None:
+            if receipt.id != self._question:
+                return False  # for what an earlier run left in the broker's queue
             self.first, self._rejected_before = receipt.next, -receipt.rejected
         upto = receipt.next - self.first
         if upto < self.confirmed and receipt.gap:

@@ -56,8 +56,8 @@ async def _check(
         total += len(chunk.rows) + len(chunk.bad)
         if not skip_bad:
             _, refused = encode(chunk.rows, Numbering(declared=settings.states), actions)
-            if bad := chunk.bad + [(chunk.lines[index], why) for index, why in refused.items()]:
-                raise BadRow(log.place(min(bad)[0]), min(bad)[1])
+            for line, cause, _ in chunk.all_bad(refused):
+                raise BadRow(log.place(line), cause)
     if not total:
         raise StreamQError(f"There are no transitions in {log.name}. Check the file.")
     return total
@@ -66,5 +66,7 @@ async def _check(
 def _in_order(log: Log, chunk: Chunk) -> list[Row | str]:
     """A chunk's rows, with a note in the place of each bad one for the learner to keep."""
     items: list[tuple[int, Row | str]] = [*zip(chunk.lines, chunk.rows, strict=True)]
-    items += [(line, f"{log.place(line)[-80:]}: {cause}") for line, cause in chunk.bad]
+    items += [
+        (line, f"{log.place(line)[-80:]}: {cause}: {text}") for line, cause, text in chunk.bad
+    ]
     return [item for _, item in sorted(items, key=lambda pair: pair[0])]

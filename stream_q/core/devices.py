@@ -41,6 +41,7 @@ class Device:
     answers: list[Answer] = field(default_factory=list)
     waiting: bool = False  # for the outcome of the last answer
     time: float = 0.0
+    told: bool = True  # whether the last answer was sent
 
     def repeated(self, seen: Observation) -> Answer | None:
         """The earlier answer, if this observation is a retry."""
@@ -60,7 +61,7 @@ class Device:
         if not self.waiting or seen.reward is None or abs(now - self.time) > max_silence:
             return None
         last = self.answers[-1]
-        action = last.action if seen.action is None else seen.action
+        action = last.action if seen.action is None and self.told else seen.action
         if seen.step != _after(last.step) or last.state is None or action is None:
             return None
         return make_row(
@@ -72,7 +73,7 @@ class Device:
             self.answers.clear()
         self.answers.append(Answer(seen.step, seen.state, seen.reward, action))
         del self.answers[:-_ANSWERS_KEPT]
-        self.waiting, self.time = not seen.ends, now
+        self.waiting, self.time, self.told = not seen.ends, now, True
 
     def miss(self) -> None:
         """An observation was lost. With steps the next one shows that; without, nothing would."""

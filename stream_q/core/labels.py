@@ -21,6 +21,10 @@ Label: TypeAlias = Scalar | tuple[Scalar, ...]
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*|-0(?=\.))(\.0+)?")
 _FRACTION = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?")
+# Only plain items reach a parser, which could warn about or overflow on an expression.
+_QUOTED = r"'[^'\\]*'" + r'|"([^"\\]|\\["\\bfnrtu])*"'
+_ITEM = rf"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?|[Tt]rue|[Ff]alse|{_QUOTED}"
+_LIST = re.compile(rf"[\[(]\s*(({_ITEM})\s*(,\s*|(?=[\])])))+[\])]")
 _TOO_LONG = f"a label is limited to {limits.LABEL_BYTES} bytes"
 
 
@@ -45,12 +49,12 @@ def label(value: object) -> Label:
 @lru_cache(maxsize=16_384)
 def _from_text(text: str) -> Label:
     scalar = _scalar(text)
-    if text[0] + text[-1] in ("[]", "()"):
+    if _LIST.fullmatch(text):
         for parse in (json.loads, ast.literal_eval):
             try:
                 if isinstance(items := parse(text), list | tuple):
                     return label(items)
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            except (ValueError, SyntaxError):
                 continue
     return scalar
 

@@ -89,7 +89,8 @@ def _actions(value: Any) -> tuple[Label, ...]:
         if value.strip().lstrip("-").isdecimal():
             value = int(value)
         elif value.startswith("["):
-            value = json.loads(value)
+            parsed = json.loads(f"[{value}]")  # a JSON list, or a comma list of list labels
+            value = parsed[0] if len(parsed) == 1 else parsed
         else:
             value = [name.strip() for name in value.split(",")]
     if type(value) is int:

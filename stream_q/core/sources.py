@@ -15,10 +15,10 @@ from stream_q.core.transitions import Batch
 EPISODE = np.dtype([("applied", "<i8"), ("steps", "<i8"), ("reward", "<f8")])
 NO_EPISODES = np.empty(0, EPISODE)
 
-# A message that was applied: first number, length, and checksums of its first row and of all.
-_MARK = struct.Struct("<QIII")
-# A rebooted source collides with its first messages, and a resending one with its latest.
-_FIRST_MARKS, _LATEST_MARKS = 64 * _MARK.size, 64 * _MARK.size
+_MARK = struct.Struct("<QI")  # the number and checksum of a row that was applied
+# A rebooted source collides with its first rows, and a resending one with its latest.
+_MARKED_ROWS = 100
+_MARKED_BYTES = _MARKED_ROWS * _MARK.size
 
 
 class Verdict(NamedTuple):
@@ -28,6 +28,7 @@ class Verdict(NamedTuple):
     missing: int = 0  # numbers passed over before it
     held: bool = False  # past a gap of an ordered source: apply nothing
     restarted: bool = False  # old numbers with new content: a new run under the same name
+    unchecked: bool = False  # duplicates that are too old to compare
 
 
 @dataclass(eq=False)
@@ -41,38 +42,29 @@ class Source:
     marks: bytes = b""
     device: Device | None = None
 
-    def admit(
-        self, seq: int, count: int, ordered: bool, checksum: Callable[[int, int], int]
-    ) -> Verdict:
+    def admit(self, seq: int, count: int, ordered: bool, checksum: Callable[[int], int]) -> Verdict:
         """Judge the `count` rows numbered from `seq`, and note those that are to be applied.
 
-        `checksum(start, stop)` covers a slice of the rows. Comparing slices lets a publisher
-        cut its messages differently when it resends.
+        `checksum` takes a row's index. Comparing rows, not messages, lets a publisher cut its
+        messages differently when it resends.
         """
         if seq > self.next and ordered:
             return Verdict(held=True)
-        restarted = seq < self.next and self._contradicts(seq, count, checksum)
-        if restarted:
+        marks = _MARK.iter_unpack(self.marks) if seq < self.next else ()
+        same = [checksum(at - seq) == known for at, known in marks if seq <= at < seq + count]
+        if restarted := not all(same):
             self.next, self.marks = seq, b""
         missing, duplicates = max(seq - self.next, 0), min(max(self.next - seq, 0), count)
         if restarted or missing:
             self.abandon_episode()
-        if duplicates < count:
-            marks = self.marks + _MARK.pack(seq, count, checksum(0, 1), checksum(0, count))
-            self.marks = marks[:_FIRST_MARKS] + marks[_FIRST_MARKS:][-_LATEST_MARKS:]
+        self._mark(seq, range(duplicates, count), checksum)
         self.next = max(self.next, seq + count)
-        return Verdict(duplicates, missing, restarted=restarted)
+        return Verdict(duplicates, missing, False, restarted, bool(duplicates and not same))
 
-    def _contradicts(self, seq: int, count: int, checksum: Callable[[int, int], int]) -> bool:
-        for first, length, head, whole in _MARK.iter_unpack(self.marks):
-            start = first - seq
-            if 0 <= start < count:
-                stop, expected = (start + length, whole)
-                if stop > count:
-                    stop, expected = start + 1, head
-                if checksum(start, stop) != expected:
-                    return True
-        return False
+    def _mark(self, seq: int, rows: range, checksum: Callable[[int], int]) -> None:
+        ends = (*rows[:_MARKED_ROWS], *rows[_MARKED_ROWS:][-_MARKED_ROWS:])
+        marks = self.marks + b"".join(_MARK.pack(seq + index, checksum(index)) for index in ends)
+        self.marks = marks[:_MARKED_BYTES] + marks[_MARKED_BYTES:][-_MARKED_BYTES:]
 
     def abandon_episode(self) -> None:
         self.steps, self.reward = 0, 0.0

@@ -78,8 +78,12 @@ class Numbering(dict[Label | None, int]):
         self.declared = declared
         self.room = 2**31 - 1
 
+    def allows(self, state: Label | None) -> bool:
+        free = state is None or not self.declared
+        return free or (isinstance(state, int) and state in range(self.declared or 0))
+
     def check(self, state: Label) -> None:
-        if self.declared and not (isinstance(state, int) and 0 <= state < self.declared):
+        if self.declared and not self.allows(state):
             raise ValueError(f"state {brief(state)} is not in the declared 0..{self.declared - 1}")
 
     def __missing__(self, state: Label) -> int:

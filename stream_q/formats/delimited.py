@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from stream_q.core.labels import brief
 from stream_q.core.settings import FIELDS
 from stream_q.formats.rows import Bad, Shape
 from stream_q.formats.spreadsheet import MISSING, from_cell
 
 _DELIMITERS = "\t;|,"  # the comma last, as a file with another delimiter may have decimal commas
 _HEAD_LINES = 200
-_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_SAVETXT = re.compile(r"-?\d\.\d{18}e[-+]\d+")  # how numpy.savetxt writes every number
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -39,14 +41,29 @@ def read(
     number = layout.skip + 1
     try:
         for row in reader:
+            if layout.skip + reader.line_num > number:
+                _refuse_swallowed(row, layout, number)
             try:
                 if values := cells.values(row):
                     yield number, values
             except ValueError as error:
-                yield number, Bad(str(error))
+                _refuse_other_header(row, shape, number)
+                yield number, Bad(str(error), layout.delimiter.join(row))
             number = layout.skip + reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {number}: {error}; is a quote left open?") from None
+
+
+def _refuse_swallowed(row: list[str], layout: Layout, number: int) -> None:
+    """A cell may span lines, but not lines that are rows themselves."""
+    later = (line for cell in row for line in cell.splitlines()[1:])
+    if any(line.count(layout.delimiter) >= len(layout.names) - 1 for line in later):
+        raise ValueError(f"line {number}: a quote is left open, and takes in later rows; close it")
+
+
+def _refuse_other_header(row: list[str], shape: Shape, number: int) -> None:
+    if not shape.lacking([cell.strip() for cell in row]):
+        raise ValueError(f"line {number} is a header with other columns; split the file there")
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -68,9 +85,18 @@ def _layout(head: Sequence[str], shape: Shape) -> Layout:
     for index, delimiter, cells in splits:
         cells = [cells[0].lstrip("# "), *cells[1:]]  # numpy.savetxt comments its header out
         if not any(map(_NUMBER.fullmatch, cells[1:])) and not shape.lacking(cells):
+            for above, used, row in splits:
+                numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+                if above < index and used == delimiter and len(row) == len(cells) and numbers:
+                    raise ValueError(
+                        f"line {above + 1} looks like data, but the header is on line "
+                        f"{index + 1}; move the header up, or remove that line"
+                    )
             return Layout(delimiter, index + 1, cells)
-    index, delimiter, cells = splits[0]
-    if len(cells) in (4, 5) and _NUMBER.fullmatch(cells[2]) and not shape.fields:
+    index = splits[0][0]
+    for _, delimiter, cells in (split for split in splits if split[0] == index):
+        if len(cells) not in (4, 5) or not _NUMBER.fullmatch(cells[2]) or shape.fields:
+            continue
         width = max(len(c) for _, d, c in splits if d == delimiter)
         if cells == [str(i) for i in range(len(cells))]:
             raise ValueError(f"line {index + 1} only numbers the columns; name them or remove it")
@@ -81,9 +107,10 @@ def _layout(head: Sequence[str], shape: Shape) -> Layout:
             f"there is no header, and line {index + 1} is not the five columns "
             "state, action, reward, next_state, done. Add a header that names the columns"
         )
-    lacking = shape.lacking(cells)
+    lacking, chosen = shape.lacking(cells), dict(shape.fields)
+    wanted = (f"{f} (mapped to {chosen[f]!r})" if f in chosen else f for f in lacking)
     raise ValueError(
-        f"no column for {', '.join(lacking)} among {', '.join(map(repr, cells[:20]))}. "
+        f"no column for {', '.join(wanted)} among {', '.join(map(repr, cells[:20]))}. "
         f"Name it with --field {lacking[0]}=COLUMN"
     )
 
@@ -122,15 +149,20 @@ class Cells:
             raise ValueError(f"{len(row)} cells, but the columns are {', '.join(names[:20])}")
         column = self._columns["reward"]
         reward = row[column].strip()
-        if reward == names[column] and [cell.strip() for cell in row[: len(names)]] == names:
+        if reward == names[column] and [c.strip("\ufeff# \t") for c in row[: len(names)]] == names:
             return None
+        if reward[:1].isalpha():
+            raise ValueError(f"reward should be a finite number, not {brief(reward)}")
         values: dict[str, Any] = {field: row[index] for field, index in self._columns.items()}
-        values["reward"] = reward if reward.isdecimal() else self._number(reward)
+        values["reward"] = reward if reward.isdecimal() else self._number("reward", reward)
+        for field in ("done", "truncated"):
+            if len(values.get(field, "")) > 20:
+                values[field] = self._label(field, values[field])
         for field in ("state", "action", "next_state"):
             if field in values and not values[field].isdecimal():
                 values[field] = self._label(field, values[field])
         # How Python and R write the next state that a terminal transition does not have.
-        done = values.get("done", "").strip().lower() in ("1", "1.0", "true")
+        done = (values.get("done") or "").strip().lower() in ("1", "1.0", "true")
         if done and values.get("next_state") in ("None", "NA"):
             values["next_state"] = None
         for field, columns in self._readings.items():
@@ -138,7 +170,7 @@ class Cells:
             values[field] = reading if any(reading.values()) else None
         return values
 
-    def _number(self, text: str) -> str:
+    def _number(self, field: str, text: str) -> str:
         text = text.replace("\u2212", "-")
         used = "," if "," in text else "." if "." in text else None
         if used is None:
@@ -146,11 +178,11 @@ class Cells:
         self._decimal = self._decimal or _mark(text)
         if self._decimal is None and (used == "," or self._layout.delimiter == ";"):
             raise ValueError(
-                f"reward {text!r} may have a decimal mark or a thousands separator; "
+                f"{field} {text!r} may have a decimal mark or a thousands separator; "
                 f"if the former, pass --decimal '{used}'"
             )
         if self._decimal not in (None, used):
-            raise ValueError(f"reward {text!r}, but this file's decimal mark is {self._decimal!r}")
+            raise ValueError(f"{field} {text!r}, but this file's decimal mark is {self._decimal!r}")
         return text.replace(",", ".")
 
     def _label(self, field: str, cell: str) -> str | None:
@@ -168,8 +200,15 @@ class Cells:
             return None
         if text[0] == "'":
             return from_cell(text)
-        commas = self._decimal == "," or (self._shape.bins and self._layout.delimiter != ",")
-        return text.replace(",", ".") if commas and _COMMA_NUMBER.fullmatch(text) else text
+        if _SAVETXT.fullmatch(text):
+            return repr(float(text))
+        if self._shape.bins and field != "action" and _NUMBER.fullmatch(text):
+            return self._number(field, text)
+        return (
+            text.replace(",", ".")
+            if self._decimal == "," and _COMMA_NUMBER.fullmatch(text)
+            else text
+        )
 
 
 def _mark(text: str) -> str | None:

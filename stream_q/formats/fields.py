@@ -21,8 +21,8 @@ _TIERS: dict[str, list[list[str]]] = {
     ],
     # Where both are given, `done` usually includes time limits and `terminated` never does.
     "done": [
-        ["terminated", "terminal", "terminals", "terminations", "isterminal", "term"],
-        ["done", "dones", "isdone"],
+        ["terminated", "terminations"],
+        ["done", "dones", "isdone", "terminal", "terminals", "isterminal"],
         ["d"],
     ],
     "truncated": [["truncated", "truncations", "trunc", "timeout", "timeouts", "istruncated"]],
@@ -52,7 +52,9 @@ def recognise(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]
             matches.setdefault(field, []).append((rank, name))
     for field, found in matches.items():
         (rank, name), *others = sorted(found)
-        if others and others[0][0] == rank:
+        # `state` beside `obs` and `next_obs` may well be something else.
+        paired = field != "state" or not rank < min(matches.get("next_state", [(0, "")]))[0]
+        if others and (others[0][0] == rank or (others[0][0] == 1 and not paired)):
             raise ValueError(
                 f"both {name!r} and {others[0][1]!r} could be the {field}; "
                 f"choose with --field {field}=NAME"

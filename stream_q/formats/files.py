@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import re
 import shutil
@@ -26,7 +27,7 @@ from stream_q.formats.rows import Bad, Shape
 _CHUNK_ROWS = 20_000
 _HEAD = 2**16
 # A first cell in brackets, as in "[2, 3];1;0.5;...", does not make a file JSON.
-_JSON = re.compile(r"\s*(\{|\[(?![^\[\]\n]*\] *[;\t|]))")
+_JSON = re.compile(r"\s*((#|//).*\s*(?=\{))?(\{|\[(?![^\[\]\n]*\] *[;\t|]))")
 
 Progress = Callable[[str, float, float | None], None]
 """Called with what is being done, how much of it is, and of how much."""
@@ -44,10 +45,23 @@ class BadRow(StreamQError):
         )
 
 
+class BadLine(NamedTuple):
+    line: int
+    cause: str
+    text: str = ""
+
+
 class Chunk(NamedTuple):
     rows: list[Row]
     lines: list[int]
-    bad: list[tuple[int, str]]  # line and cause
+    bad: list[BadLine]
+
+    def all_bad(self, refused: dict[int, str]) -> list[BadLine]:
+        """The lines that could not be read, and those whose rows a table refused, in order."""
+        unfit = (
+            BadLine(self.lines[i], why, json.dumps(self.rows[i])) for i, why in refused.items()
+        )
+        return sorted([*self.bad, *unfit])
 
 
 @dataclass
@@ -84,7 +98,10 @@ class Log:
                     chunk.rows.append(shape.validated(values))
                     chunk.lines.append(line)
                 except ValueError as error:
-                    chunk.bad.append((line, reason(error)))
+                    text = (
+                        values.text if isinstance(values, Bad) else json.dumps(values, default=str)
+                    )
+                    chunk.bad.append(BadLine(line, reason(error), text[: limits.REJECT_BYTES]))
                 if len(chunk.rows) + len(chunk.bad) == _CHUNK_ROWS:
                     progress(f"Reading {self.name}", self.raw.tell(), size)
                     yield chunk
@@ -93,7 +110,9 @@ class Log:
             raise StreamQError(
                 f"{self.name} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)."
             ) from None
-        except (ValueError, OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, zlib.error) as error:
+            raise StreamQError(f"{self.name}: {error}. Is the file whole?") from None
+        except ValueError as error:
             raise StreamQError(f"{self.name}: {str(error).rstrip('.')}.") from None
         yield chunk
 
@@ -110,6 +129,8 @@ class Log:
         stream = io.TextIOWrapper(cast(io.BufferedReader, binary), encoding="utf-8-sig")
         try:
             head = stream.read(_HEAD)
+            if "\n" not in head.lstrip():  # what follows the first line tells its format
+                head += stream.readline(limits.MESSAGE_BYTES) + stream.read(_HEAD)
             if not head.strip():
                 raise ValueError("the file is empty")
             if not _JSON.match(head):
@@ -139,7 +160,7 @@ def _named(items: jsonfiles.Items, shape: Shape) -> Iterator[tuple[int, dict[str
         try:
             yield line, item if isinstance(item, Bad) else shape.values(item)
         except ValueError as error:
-            yield line, Bad(str(error))
+            yield line, Bad(str(error), json.dumps(item, default=str))
 
 
 def _parquet(raw: IO[bytes]) -> jsonfiles.Items:

@@ -1,4 +1,4 @@
-"""Payloads to validated rows and requests. Nothing but ValueError leaves this module."""
+"""Payloads to validated rows and requests."""
 
 import csv
 import re
@@ -10,6 +10,7 @@ from pydantic import Field, Strict, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
 from stream_q.core import limits
+from stream_q.core.bins import dig
 from stream_q.core.devices import Observation
 from stream_q.core.transitions import Row
 from stream_q.formats import models
@@ -32,10 +33,10 @@ class Decoded(NamedTuple):
     rows: Sequence[Row | Bad]
     numbered: models.Numbered | None = None
 
-    def checksum(self, start: int, stop: int) -> int:
-        """Of what some rows mean, however they were spelled."""
-        rows = [None if type(row) is Bad else row for row in self.rows[start:stop]]
-        return zlib.crc32(to_json(rows))
+    def checksum(self, index: int) -> int:
+        """Of what a row means, however it was spelled."""
+        row = self.rows[index]
+        return 0 if isinstance(row, Bad) else zlib.crc32(to_json(row))
 
 
 def simple(payload: bytes) -> list[Row] | None:
@@ -64,11 +65,8 @@ def decode(payload: bytes, shape: Shape) -> Decoded:
         if isinstance(value["transitions"], list) and not any(key in value for key in _ENVELOPE):
             return Decoded(_rows(value["transitions"], shape))
         numbered = models.Numbered.model_validate(value)
-        items = numbered.transitions
-        return Decoded(
-            _rows(items if is_batch(items) or len(items) != 5 else [items], shape), numbered
-        )
-    except ValueError as error:
+        return Decoded(_rows(numbered.transitions, shape), numbered)
+    except Exception as error:  # whatever it is, it would come again after every restart
         return Decoded([Bad(models.reason(error))])
 
 
@@ -95,10 +93,12 @@ def _rows(items: list[Any], shape: Shape) -> Sequence[Row | Bad]:
 def is_batch(items: list[Any]) -> bool:
     """Whether an array holds transitions, rather than being one whose states are lists."""
     if len(items) == 5 and not any(isinstance(items[i], list | dict) for i in (2, 4)):
-        return False
-    if any(isinstance(item, dict) or (isinstance(item, list) and len(item) == 5) for item in items):
-        return True
-    return all(isinstance(item, list) for item in items)
+        return _like_a_row(items[0]) and _like_a_row(items[1])
+    return any(map(_like_a_row, items)) or all(isinstance(item, list) for item in items)
+
+
+def _like_a_row(item: object) -> bool:
+    return isinstance(item, dict) or (isinstance(item, list) and len(item) == 5)
 
 
 def _checked(payload: bytes) -> str:
@@ -184,5 +184,8 @@ def observation(request: dict[str, Any], shape: Shape) -> Observation:
 
 
 def _request_fields(request: dict[str, Any], shape: Shape) -> dict[str, Any]:
+    # A request may lack any field, so a mapping counts only where it leads to a value.
+    present = tuple((f, path) for f, path in shape.fields if dig(request, path) is not None)
+    shape = shape._replace(fields=present)
     # In a request, `actions` lists the legal ones and is no spelling of `action`.
     return shape.values({key: value for key, value in request.items() if key != "actions"})

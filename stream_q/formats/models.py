@@ -54,6 +54,7 @@ class Numbered(BaseModel):
     transitions: list[Any]
     ordered: Flag = Field(False, description="The publisher will resend from a gap.")
     rows: Flag = Field(False, description="Put the updated rows in the receipt.")
+    id: Annotated[str | None, Field(max_length=64, description="Echoed in the receipt.")] = None
     grid: str | None = Field(None, description="The table's layout, for drawing it.")
 
 
@@ -71,6 +72,7 @@ class Receipt(BaseModel):
     next: int
     rejected: int = Field(0, description="How many of those were stored as rejects instead.")
     gap: bool = Field(False, description="A later message was held back: resend from `next`.")
+    id: str | None = None
     rows: list[StateRow] = []
     error: str | None = Field(None, description="Why the learner has no table for this source.")
 
@@ -137,10 +139,10 @@ class Status(BaseModel):
     unrouted: int
 
 
-def reason(error: ValueError) -> str:
+def reason(error: Exception) -> str:
     """One short line on what is wrong, naming the field and its value."""
     if not isinstance(error, ValidationError):
-        return str(error)
+        return str(error) if isinstance(error, ValueError) else f"cannot be read: {error!r}"
     found = error.errors(include_url=False)[0]
     field = found["loc"][0] if found["loc"] else "the message"
     if found["type"] == "missing":

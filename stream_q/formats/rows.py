@@ -18,6 +18,7 @@ class Bad(NamedTuple):
     """Stands in for a row that could not be read."""
 
     reason: str
+    text: str = ""  # the row, where nothing else holds it
 
 
 class Shape(NamedTuple):
@@ -47,7 +48,8 @@ class Shape(NamedTuple):
             values["next_actions"] = _listed(values["next_actions"])
         given: models.Transition = _validate(values)
         following = given.next_state
-        absent = following is None or (given.done and isinstance(following, str) and not following)
+        blank = isinstance(following, str | float) and str(following) in ("", "nan")
+        absent = following is None or (given.done and blank)
         return make_row(
             self.state("state", given.state),
             given.action,
@@ -73,6 +75,8 @@ class Shape(NamedTuple):
                 if any(value is not None for value in reading.values()):
                     values.setdefault(field, reading)
         for field, _ in self.fields:
+            if values[field] is None and field in ("state", "action", "reward", "done"):
+                raise ValueError(f"there is no {paths[field]!r}, which --field {field}= names")
             if values[field] is None:
                 del values[field]
         return values
@@ -88,7 +92,11 @@ class Shape(NamedTuple):
         for field, prefix in (("state", ""), ("next_state", "next_")):
             if self.bins and all(prefix + each.field in names for each in self.bins):
                 found.add(field)
-        return [field for field in (*FIELDS[:4], *dict(self.fields)) if field not in found]
+        return [
+            field
+            for field in dict.fromkeys((*FIELDS[:4], *dict(self.fields)))
+            if field not in found
+        ]
 
 
 def _paths(names: tuple[str, ...], fields: tuple[tuple[str, str], ...]) -> dict[str, str]:
@@ -107,4 +115,6 @@ def _listed(value: object) -> object:
     parsed = label(value)
     if isinstance(parsed, tuple):
         return parsed
-    return [name.strip() for name in value.strip("[]()").split(",")]
+    if value.lstrip().startswith("[") and "," not in value:  # as NumPy prints an array
+        return [name.strip("'") for name in value.strip("[] ").split()]
+    return [name.strip() for name in value.strip("[]() ").split(",")]

@@ -114,6 +114,7 @@ def read(path: Path) -> Export:
     try:
         return _checked(_load(path, kind))
     except (
+        EOFError,
         ValueError,
         KeyError,
         TypeError,

@@ -20,11 +20,12 @@ from stream_q.learner.requests import Reply
 from stream_q.learner.worker import Worker
 from stream_q.mqtt.broker import Broker, Refused
 from stream_q.mqtt.intake import Intake, open_intake
-from stream_q.mqtt.link import Link, Received, Session, connect
-from stream_q.mqtt.messages import BATCH_BYTES, Message
+from stream_q.mqtt.link import Link, Received, Session, Will, connect
+from stream_q.mqtt.messages import Message
 from stream_q.mqtt.redelivery import AckWindow, Redelivery
 from stream_q.mqtt.tasks import first_of
 from stream_q.mqtt.topics import DROPPED, Topics
+from stream_q.mqtt.twins import Twins
 from stream_q.store.database import WriteFailed
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ T = TypeVar("T")
 REPLY_SECONDS = 2
 _TICK = 0.25
 _RETRY_SECONDS = 1.0
-_MOST_REQUESTS = 2_000
+_MOST_REQUESTS, _MOST_REQUEST_BYTES = 5_000, 4 * 2**20
 _MOST_TOPICS = 1_000
 
 
@@ -65,7 +66,8 @@ class Connection:
         self._committing = asyncio.Lock()
         self._asked = asyncio.Event()
         self._requests: list[tuple[float, Message]] = []
-        self._request_bytes = 0
+        self._request_bytes, self._overflowed = 0, False
+        self._twins = Twins(self._online)
         self._dropped: int | None = None
         self._tick = time.monotonic()
         self._deaf_until = 0.0
@@ -77,13 +79,14 @@ class Connection:
         kept = self._session.persistent
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
-            will = (self._online, self._state(online=False)) if kept else None
-            self._out = await enter(connect(broker, version5=version5, will=will))
             self._in = await enter(connect(broker, self._hear))
-            await self._in.listen([*self._topics.requests, self._marker])
+            await self._in.listen([*self._topics.requests, f"{self._online}/#"])
             if kept:
                 with suppress(Refused):  # not every broker lets us see its counters
                     await self._in.listen([DROPPED])
+                await self._twins.check(self._in)
+            will = Will(f"{self._session.identity}-out", self._online, self._state(online=False))
+            self._out = await enter(connect(broker, version5=version5, will=will if kept else None))
             intake = await enter(open_intake(broker, self._session, self._out.version5))
             tail, subscribed = await self._worker.run(
                 self._engine.begin_session, intake.session_present, kept
@@ -155,14 +158,18 @@ class Connection:
     def _hear(self, message: Received) -> None:
         if message.topic == self._marker:
             self._window.hear(message.payload)
+        elif f"{message.topic}/".startswith(f"{self._online}/"):
+            self._twins.hear(message)
         elif message.topic == DROPPED:
             self._dropped = int(message.payload) if message.payload.isdigit() else None
-        elif not message.retain:  # a retained request is an old one
+        elif message.retain:
+            pass  # an old request
+        # Reading goes on even then, as a request left in the socket would look new later.
+        elif len(self._requests) >= _MOST_REQUESTS or self._request_bytes >= _MOST_REQUEST_BYTES:
+            self._overflowed = True
+        else:
             self._requests.append((self._sent_after(), message))
             self._request_bytes += len(message.payload)
-            self._in.pause(
-                len(self._requests) >= _MOST_REQUESTS or self._request_bytes >= 4 * BATCH_BYTES
-            )
             self._asked.set()
 
     def _sent_after(self) -> float:
@@ -185,21 +192,30 @@ class Connection:
             await self._asked.wait()
             self._asked.clear()
             requests, self._requests, self._request_bytes = self._requests, [], 0
-            self._in.pause(False)
+            overflowed, self._overflowed = self._overflowed, False
             small = _small([message for _, message in requests])
-            for deadline, reply in (
-                await self._try(self._answer_in_time, requests, small=small) or []
-            ):
+            answers = await self._try(self._answer_in_time, requests, overflowed, small=small)
+            late = []
+            for deadline, reply in answers or []:
                 if time.monotonic() < deadline:
                     self._send([reply], expiry=REPLY_SECONDS)
+                else:
+                    late.append(reply)
+            if late:
+                await self._try(self._engine.withhold, late)
 
-    def _answer_in_time(self, requests: list[tuple[float, Message]]) -> list[tuple[float, Reply]]:
+    def _answer_in_time(
+        self, requests: list[tuple[float, Message]], overflowed: bool
+    ) -> list[tuple[float, Reply]]:
         now = time.monotonic()
         fresh = [(sent + REPLY_SECONDS, m) for sent, m in requests if now - sent < REPLY_SECONDS]
-        if len(fresh) < len(requests):
+        missed = overflowed or len(fresh) < len(requests)
+        if missed:
             self._engine.missed_requests()
-            self._notices.warn("late", "Requests came too late to be answered, and were dropped.")
+            self._notices.warn("late", "Dropped requests that it was too late to answer.")
         replies = self._engine.answer([message for _, message in fresh])
+        if missed:  # before these or after them
+            self._engine.missed_requests()
         return [(deadline, reply) for (deadline, _), reply in zip(fresh, replies, strict=True)]
 
     async def _tend(self) -> NoReturn:
@@ -216,7 +232,7 @@ class Connection:
             self._send(await self._worker.run(self._engine.statuses), retain=True)
 
     def _send(self, replies: Sequence[Reply], *, retain: bool = False, expiry: int = 0) -> None:
-        for topic, body in replies:
+        for topic, body, _ in replies:
             self._out.send(topic, to_json(body), retain=retain, expiry=expiry)
 
     def _state(self, *, online: bool) -> bytes:

@@ -36,10 +36,10 @@ class Engine:
         self._db, self._topics, self._notices = db, config.topics, notices
         self._schedule = Schedule(config.snapshot_every, config.snapshot_interval)
         self._untidy = self._batched = 0
-        self.needs_tending = False
+        self.needs_tending = self._session_is_new = self._persistent = False
         with db.transaction():
             # This write also syncs what a killed learner left unsynced, before we build on it.
-            self.identity: str = db.get("identity") or f"stream-q-{secrets.token_hex(7)}"
+            self.identity: str = db.get("identity") or f"stream-q-{secrets.token_hex(5)}"
             db.set("identity", self.identity)
             db.set("started", time.time())
             self._tables = Tables(db, config, notices)
@@ -72,20 +72,26 @@ class Engine:
         """
         self.missed_requests()
         self._unpublished = dict.fromkeys(self._tables.feeds)
-        with self._transaction():
-            if not present:
-                deliveries.trim(self._db, 0)
-                self._db.set("subscription", None)
-                if self._db.get("session"):
-                    self._count(
-                        "sessions_lost",
-                        1,
-                        "The broker lost this learner's session, with any plain messages that "
-                        "waited in it. Run it with `persistence true`, or number your messages.",
-                    )
-            self._db.set("session", persistent)
-            subscribed = self._db.get("subscription") == self._topics.subscription
-            return deliveries.tail(self._db, TAIL), subscribed
+        self._persistent = persistent
+        self._session_is_new |= not present
+        tail = [] if self._session_is_new else deliveries.tail(self._db, TAIL)
+        known = not self._session_is_new and self._db.get("subscription")
+        # On a full disk we must still subscribe; the next commit that succeeds notes this.
+        with suppress(WriteFailed), self._transaction():
+            pass
+        return tail, known == self._topics.subscription
+
+    def _note_new_session(self) -> None:
+        deliveries.trim(self._db, 0)
+        self._db.set("subscription", None)
+        if self._db.get("session"):
+            self._count(
+                "sessions_lost",
+                1,
+                "The broker lost this learner's session, with any plain messages that waited in "
+                "it. Run it with `persistence true`, or number your messages.",
+            )
+        self._db.set("session", self._persistent)
 
     def note_subscribed(self) -> None:
         with self._transaction():
@@ -114,6 +120,11 @@ class Engine:
             self.missed_requests()
             raise
 
+    def withhold(self, replies: Sequence[Reply]) -> None:
+        """These replies were too late to send."""
+        with self._transaction():
+            self._requests.withhold(replies)
+
     def missed_requests(self) -> None:
         self._requests.listening_since = time.time()
 
@@ -122,6 +133,8 @@ class Engine:
         counters = dict(self._counters)
         try:
             with self._db.transaction():
+                if self._session_is_new:
+                    self._note_new_session()
                 yield
                 for feed in self._tables.touched.values():
                     self._untidy += feed.save()
@@ -129,6 +142,7 @@ class Engine:
             self._tables.discard()
             self._counters = counters
             raise
+        self._session_is_new = False
         for feed in self._tables.touched.values():
             self._changed(feed)
         self._tables.settle()

@@ -36,6 +36,7 @@ class Owed:
 
     source: Source
     gap: bool = False
+    id: str | None = None
     states: dict[Label, None] = field(default_factory=dict)
 
 
@@ -83,7 +84,7 @@ class Feed:
         owed = self._owe(sent.source)
         rows = decoded.rows
         verdict = owed.source.admit(sent.seq, len(rows), sent.ordered, decoded.checksum)
-        owed.gap |= verdict.held
+        owed.gap, owed.id = owed.gap or verdict.held, sent.id or owed.id
         if verdict.held:
             return
         if verdict.restarted:
@@ -96,7 +97,9 @@ class Feed:
             self._count(
                 "missing", verdict.missing, f'{text} Resend with "ordered": true to lose none.'
             )
-        self._count("duplicates", verdict.duplicates)
+        text = f"Skipped numbers of {sent.source!r} from {sent.seq} that are too old to compare."
+        warning = f"{text} If it has rebooted, name each run anew." if verdict.unchecked else ""
+        self._count("duplicates", verdict.duplicates, warning)
         if sent.grid:
             self._lay_out(sent.grid, message)
         self.add(rows[verdict.duplicates :], owed.source, message)
@@ -203,6 +206,8 @@ class Feed:
         receipts: dict[str, dict[str, Any]] = {}
         for name, owed in self._owed.items():
             receipt = receipts[name] = {"next": owed.source.next, "rejected": owed.source.rejected}
+            if owed.id:
+                receipt["id"] = owed.id
             if owed.gap:
                 receipt["gap"] = True
             if owed.states:

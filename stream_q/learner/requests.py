@@ -26,6 +26,7 @@ _READ_CELLS = 2**17
 class Reply(NamedTuple):
     topic: str
     body: dict[str, Any]
+    observed: bool = False  # whether it answers an observation
 
 
 class _Undecided(NamedTuple):
@@ -52,6 +53,12 @@ class Requests:
         self._decide()
         return replies
 
+    def withhold(self, replies: Sequence[Reply]) -> None:
+        for reply in replies:
+            if reply.observed:
+                table, _, name = self._topics.split(reply.topic)
+                self._device(self._tables.get(table), name).told = False
+
     def _answer(self, message: Message) -> Reply:
         table, kind, sender = self._topics.split(message.topic)
         reply: dict[str, Any] = {} if kind == "read" else {"action": None}
@@ -76,7 +83,8 @@ class Requests:
                 feed.reject(message, reason)
                 if kind == "observe" and len(sender) <= _REPLY_BYTES:
                     self._device(feed, sender).miss()
-        return Reply(self._topics.of(table, "rows" if kind == "read" else "action", sender), reply)
+        topic = self._topics.of(table, "rows" if kind == "read" else "action", sender)
+        return Reply(topic, reply, observed=kind == "observe" and "error" not in reply)
 
     def _row(self, table: str, state: Label, settings: Settings) -> dict[str, Any]:
         if feed := self._tables.find(table):
@@ -125,6 +133,7 @@ class Requests:
         device = self._device(feed, name)
         if earlier := device.repeated(seen):
             reply["action"] = earlier.action
+            device.told |= earlier is device.answers[-1]
             if seen.reward is None:
                 device.time = now
             return

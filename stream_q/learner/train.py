@@ -48,22 +48,30 @@ class _Reader:
         for chunk in log.chunks(shape, progress):
             if self.discover:
                 self._discover(chunk.rows)
-            self.states.room = self.free_cells // max(len(self.actions), 1)
             batch, refused = encode(chunk.rows, self.states, self.actions)
-            for line, cause in sorted(
-                chunk.bad + [(chunk.lines[i], why) for i, why in refused.items()]
-            ):
+            self.check_size()
+            for line, cause, text in chunk.all_bad(refused):
                 if not self.skip_bad:
                     raise BadRow(log.place(line), cause)
                 self.rejected += 1
                 if len(self.rejects) < limits.REJECTS_PER_TABLE:
-                    self.rejects.append(Reject(time.time(), log.place(line)[-200:], cause, b""))
+                    place = log.place(line)[-200:]
+                    self.rejects.append(Reject(time.time(), place, cause, text.encode()))
             for array in batch:
                 np.save(self.spool, array)
             self.batches[-1] += 1
             self.rows += batch.size
 
+    def check_size(self) -> None:
+        rows = max(len(self.states.labels), self.states.declared or 0)
+        if rows * len(self.actions) > self.free_cells:
+            raise StreamQError("The tables would have too many cells. Raise --max-cells.")
+
     def _discover(self, rows: list[Row]) -> None:
+        if self.states.declared:
+            rows = [
+                row for row in rows if self.states.allows(row[0]) and self.states.allows(row[3])
+            ]
         legal = (action for row in rows if len(row) > 5 for action in row[6] or ())
         for action in {row[1] for row in rows}.union(legal):
             self.actions.setdefault(action, len(self.actions))
@@ -114,7 +122,11 @@ def train(
             )
         writer = stored and TableWriter.open(stored)
         known = writer.settings if writer else start and start.settings
-        settings = known.continued(options, table) if known else Settings().updated(options)
+        settings = (
+            known.continued(options, str(start_from or table))
+            if known
+            else Settings().updated(options)
+        )
         states = (
             writer.states if writer else Numbering(start.states if start else (), settings.states)
         )
@@ -128,10 +140,7 @@ def train(
             raise StreamQError(f"There are no transitions to learn from.{cause} Check the file.")
         if reader.discover:
             settings = settings.updated({"actions": sorted(actions, key=order)})
-        if max(len(states.labels), settings.states or 0) * len(actions) > free:
-            raise StreamQError(
-                f"The tables would have over {max_cells:,} cells. Raise --max-cells."
-            )
+        reader.check_size()
         writer = writer or _create(db, table, settings, states, start)
         writer.configure(settings)
         _learn(writer, reader, progress)
@@ -145,7 +154,12 @@ def train(
             writer.stored.save_counters(
                 counters | {"rejected": counters["rejected"] + reader.rejected}
             )
-        return _report(writer, reader, logs) | outcome._asdict()
+        report = _report(writer, reader, logs) | outcome._asdict()
+        if start:
+            report["notes"].append(
+                f"It goes on with alpha {settings.alpha} and gamma {settings.gamma}."
+            )
+        return report
 
 
 def _create(

@@ -16,6 +16,8 @@ from stream_q.store.database import Stored
 from stream_q.store.journal import Event, Moment
 from stream_q.store.moments import When
 
+_NOTHING_BEFORE = "there is no earlier history, or later passes over it still need it"
+
 
 def tag(data: Path, table: str, name: str, at: When = None, *, delete: bool = False) -> int | None:
     """Name a moment, and return its count. It changes no table, so it needs no lock."""
@@ -35,8 +37,12 @@ def rollback(data: Path, table: str, to: When) -> dict[str, Any]:
         stored = db.table(table)
         moment = moments.resolve(stored, to)
         writer = TableWriter.open(stored)
+        # A count names the values just after a transition, so an event needs its time.
+        head = writer.head
+        exact = journal.at_count(stored, head.applied) == head
+        undo = head.applied if exact else moments.iso(head.time)
         writer.replace_values(recovery.recover(stored, moment).table, "rollback", to=moment)
-        return {"table": table, "to": moment.applied, "applied": writer.head.applied}
+        return {"table": table, "to": moment.applied, "applied": head.applied, "undo": undo}
 
 
 def prune(
@@ -62,7 +68,8 @@ def prune(
                 "about_bytes": (moment.applied - first.applied) * RECORD.itemsize,
             }
             if not loss["transitions"] or not agree(loss):
-                return loss | {"pruned": False, "freed_bytes": 0}
+                why = "you declined" if loss["transitions"] else _NOTHING_BEFORE
+                return loss | {"pruned": False, "freed_bytes": 0, "why": why}
             _cut(stored, moment)
         with db.transaction():
             db.shrink()
@@ -82,8 +89,8 @@ def _prunable(stored: Stored, moment: Moment) -> Moment:
 def _refuse_tags(stored: Stored, moment: Moment) -> None:
     if held := [name for name, tagged in moments.tags(stored).items() if tagged[:2] < moment[:2]]:
         raise StreamQError(
-            f"Tags protect history before that moment: {listing(held)}. Prune up to the first "
-            f"with `stream-q prune --before {held[0]}`, or `stream-q tag {held[0]} --delete`."
+            f"Tags protect history before that moment: {listing(held)}. Prune only up to "
+            f"{held[0]}, or remove it with the --delete option of `stream-q tag`."
         )
 
 

@@ -18,12 +18,13 @@ from paho.mqtt import client as paho
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from stream_q.mqtt.broker import CONNECT_TIMEOUT, KEEPALIVE, Broker, NotMqtt5
+from stream_q.mqtt.broker import CONNECT_TIMEOUT, KEEPALIVE, Broker, NotMqtt5, Unreadable
 
 # The broker's window for the learner. It replaces Mosquitto's default of 20, so that a burst
 # waits in flight and not in a queue that drops past 1,000.
 RECEIVE_MAXIMUM = 45_000
 _PACKETS_PER_TURN = 500
+_TOPIC_BYTES = 65_535
 # A stock Mosquitto holds a packet back until TCP confirms the one before, which a connection that
 # only listens delays by 40 ms. Linux lets us confirm at once.
 _QUICK_ACK = getattr(socket, "TCP_QUICKACK", None)
@@ -37,6 +38,14 @@ class Received(NamedTuple):
     retain: bool
 
 
+class Will(NamedTuple):
+    """With an `identity`, a new connection ends a half-open one before its will can come late."""
+
+    identity: str
+    topic: str
+    payload: bytes
+
+
 class Link(aiomqtt.Client):
     """One connection, from `connect`. It is not reused once lost."""
 
@@ -46,13 +55,13 @@ class Link(aiomqtt.Client):
         version5: bool,
         deliver: Callable[[Received], None] | None,
         session: "Session | None",
-        will: tuple[str, bytes] | None,
+        will: Will | None,
     ) -> None:
         kept = bool(session and session.persistent)
         super().__init__(
             broker.host,
             broker.port,
-            identifier=session and session.identity,
+            identifier=session.identity if session else will and will.identity,
             username=broker.username,
             password=broker.password,
             protocol=aiomqtt.ProtocolVersion.V5 if version5 else aiomqtt.ProtocolVersion.V311,
@@ -64,12 +73,12 @@ class Link(aiomqtt.Client):
             tls_context=broker.tls,
             keepalive=KEEPALIVE,
             timeout=CONNECT_TIMEOUT,
-            will=will and aiomqtt.Will(*will, qos=1, retain=True),
+            will=will and aiomqtt.Will(will.topic, will.payload, qos=1, retain=True),
         )
         self.broker, self.version5, self.session_present = broker, version5, False
         self._deliver = deliver
         self._complaints: list[str] = []
-        self._paused = self._arrived = self._behind = False
+        self._paused = self._arrived = self._behind = self._unreadable = False
         self._by_hand = session is not None
         self._client.manual_ack_set(self._by_hand)
         self._client.on_socket_register_write = self._client.on_socket_unregister_write = None
@@ -80,6 +89,8 @@ class Link(aiomqtt.Client):
         self, topic: str, payload: bytes, *, qos: int = 0, retain: bool = False, expiry: int = 0
     ) -> None:
         """Publish without waiting. With MQTT 5, the broker drops it after `expiry` seconds."""
+        if len(topic.encode()) > _TOPIC_BYTES:
+            return  # the reply to a topic that was just short enough
         properties = _expiring(expiry) if expiry and self.version5 else None
         self._client.publish(topic, payload, qos, retain, properties)
         self._write_rest()
@@ -109,6 +120,8 @@ class Link(aiomqtt.Client):
     async def lost(self) -> NoReturn:
         """Wait for the connection to end, and raise Unreachable then."""
         await asyncio.wait([self._disconnected])
+        if self._unreadable:
+            raise Unreadable(f"{self.broker} sent a packet that cannot be read.")
         raise self.broker.lost()
 
     def pause(self, paused: bool) -> None:
@@ -130,7 +143,11 @@ class Link(aiomqtt.Client):
         try:
             for _ in range(_PACKETS_PER_TURN):
                 self._arrived = False
-                if self._paused or self._client.loop_read() or not self._arrived:
+                if self._paused:
+                    break
+                result = self._client.loop_read()
+                self._unreadable = result == paho.MQTT_ERR_PROTOCOL
+                if result or not self._arrived:
                     break
             # TLS may hold decrypted bytes that the socket will not signal again.
             if not self._paused and getattr(self._client.socket(), "pending", int)():
@@ -139,6 +156,7 @@ class Link(aiomqtt.Client):
             if _QUICK_ACK and self._deliver and self._client.socket():
                 self._tcp.setsockopt(socket.IPPROTO_TCP, _QUICK_ACK, 1)
         except Exception as error:
+            self._unreadable = not isinstance(error, OSError)
             self._end(error)
 
     def _on_socket_open(self, client: paho.Client, userdata: Any, sock: Any) -> None:
@@ -215,7 +233,9 @@ class Link(aiomqtt.Client):
             cause = error.__context__
             if isinstance(cause, paho.WebsocketConnectionError | ssl.SSLEOFError):
                 cause = None
-            raise self.broker.failure(cause) from None
+            failure = self.broker.failure(cause)
+            # amqtt can take an MQTT 5 greeting for the start of a longer one, and wait.
+            raise (NotMqtt5(str(failure)) if self._client.socket() else failure) from None
 
     async def _close(self) -> None:
         self._deliver = None
@@ -262,10 +282,10 @@ async def connect(
     *,
     version5: bool | None = False,
     session: Session | None = None,
-    will: tuple[str, bytes] | None = None,
+    will: Will | None = None,
 ) -> AsyncIterator[Link]:
     """Connect, or raise Unreachable or Refused. With `version5` None, try MQTT 5 and then 3.1.1."""
-    if broker.protocol != "auto":
+    if version5 is None and broker.protocol != "auto":
         version5 = broker.protocol == "5"
     for version in (True, False) if version5 is None else (version5,):
         link = Link(broker, version, deliver, session, will)

@@ -1,5 +1,6 @@
 """How one state's values moved, and which transitions changed its best action."""
 
+import sys
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ class _Trace:
         self.best: int | None = None
         self.updates = self.change_count = 0
         self.points: list[tuple[int, list[float]]] = []
-        self.changes: deque[tuple[Moment | int, int | None, int | None, str]] = deque(maxlen=limit)
+        self.changes: deque[tuple[Moment | int, int | None, int | None, str]] = deque(
+            maxlen=min(limit, sys.maxsize)
+        )
         self._stride = 1
 
     def update(self, applied: int, action: int, value: float) -> None:

@@ -74,7 +74,7 @@ def add_tag(stored: Stored, name: str, moment: Moment) -> None:
             "underscores, and is not 'now'."
         )
     if name in tags(stored):
-        raise StreamQError(f"The tag {name!r} exists. Free it with: stream-q tag {name} --delete")
+        raise StreamQError(f"The tag {name!r} exists. Choose another, or --delete it first.")
     stored.run("INSERT INTO tags VALUES (?, ?, ?, ?, ?)", name, *moment)
 
 

@@ -15,8 +15,8 @@ def load(stored: Stored, name: str) -> Source | None:
         return None
     next_seq, rejected, steps, reward, device = json.loads(row[0])
     if device:
-        answers, waiting, time = device
-        device = Device([Answer(*map(_tupled, answer)) for answer in answers], waiting, time)
+        answers, *rest = device
+        device = Device([Answer(*map(_tupled, answer)) for answer in answers], *rest)
     return Source(next_seq, rejected, steps, reward, row[1], device)
 
 
@@ -25,7 +25,7 @@ def _tupled(value: Any) -> Any:
 
 
 def save(stored: Stored, name: str, source: Source, now: float) -> None:
-    device = source.device and (source.device.answers, source.device.waiting, source.device.time)
+    device = source.device and list(vars(source.device).values())
     state = json.dumps((source.next, source.rejected, source.steps, source.reward, device))
     stored.run(
         "INSERT INTO sources VALUES (?1, ?2, ?3, ?4, ?5) "

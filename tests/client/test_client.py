@@ -120,3 +120,12 @@ def test_publish_checks_the_file_first_and_can_send_it_again(broker, serve, data
     assert "line 3" in json.dumps(query.rejects(data))
     run(*command, "--skip-bad", "--again", input=text)
     assert applied(data) == 2
+
+
+def test_a_named_source_waits_for_the_answer_to_its_own_question():
+    outbox = Outbox("arm")
+    question = json.loads(outbox.next_message({}))["id"]
+    outbox.hear(Receipt(next=2000))
+    assert outbox.first is None
+    outbox.hear(Receipt(next=30_000, id=question))
+    assert outbox.first == 30_000

@@ -23,7 +23,18 @@ def test_spellings_of_one_label(same):
 
 
 def test_text_that_only_resembles_a_number_stays_text():
-    texts = ["0010", "1e3", "1.10", "+3", " 3", "[a]", "1_000", "nan"]
+    texts = [
+        "0010",
+        "1e3",
+        "1.10",
+        "+3",
+        " 3",
+        "[a]",
+        "1_000",
+        "nan",
+        "[1if 1 else 2]",
+        f"[{10**400}+1j]",
+    ]
     assert list(map(label, texts)) == texts
 
 

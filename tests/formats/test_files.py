@@ -80,6 +80,11 @@ def test_parquet_is_read(read, tmp_path):
     ("content", "cause"),
     [
         ("", "empty"),
+        ('s,a,r,s2,note\n0,0,1,1,"5 inch\n1,0,1,0,x\n', "quote is left open"),
+        (BODY + HEAD + BODY, "line 1 looks like data"),
+        (HEAD + BODY + "state,action,next_state,reward,done\n", "other columns"),
+        ("state,obs,action,reward,next_obs\nrunning,0,0,0,1\n", "could be the state"),
+        (json.dumps({"transitions": ITEMS}, indent=1) * 2, "one array"),
         ("state,action,score,next_state\n0,1,2,3\n", "--field reward="),
         ("0,0,1,2,3,0\n1,0,1,2,3,0\n", "no header"),
         ("0,1,2,3,4\n5,1,0.5,2,0\n", "numbers the columns"),
@@ -88,7 +93,7 @@ def test_parquet_is_read(read, tmp_path):
         (gzip.compress((HEAD + BODY).encode())[:-12], "ended before"),
         (json.dumps(ITEMS, indent=1)[:-9], "not valid JSON"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_an_unreadable_file_is_refused_with_its_cause(read, content, cause):
     with pytest.raises(StreamQError, match=cause):
@@ -105,7 +110,7 @@ def test_an_unreadable_file_is_refused_with_its_cause(read, content, cause):
     ],
 )
 def test_a_bad_row_is_reported_with_its_line(read, line, cause):
-    rows, [(number, reason)] = read(f"{HEAD}{BODY}\n{line}\n")
+    rows, [(number, reason, _)] = read(f"{HEAD}{BODY}\n{line}\n")
     assert (rows, number) == (ROWS, 5)
     assert cause in reason
 
@@ -132,3 +137,23 @@ def test_readings_in_columns_are_binned(read):
         "t;action;reward;next_t\n20,5;heat;0;21,0\n", Shape(bins=(Bin("t", 15, 25, 10),))
     )
     assert rows == [("t=20..21", "heat", 0.0, "t=21..22", False)]
+
+
+@pytest.mark.parametrize("wrap", [lambda items: items, lambda items: {"transitions": items}])
+def test_long_lines_of_json_are_all_read(read, wrap):
+    assert read(f"{json.dumps(wrap(ITEMS * 3000))}\n" * 3)[0] == ROWS * 9000
+
+
+def test_a_capture_of_numbered_messages_is_read_without_its_resends(read):
+    lines = [{"source": "a", "seq": 7, "transitions": ITEMS[:stop]} for stop in (1, 1, 2)]
+    assert read("\n".join(map(json.dumps, lines)))[0] == ROWS
+
+
+def test_what_numpy_prints_is_read(read):
+    assert read(",".join(f"{x:.18e}" for x in (7, 1, 0.5, 2, 1)))[0] == [(7, 1, 0.5, 2, True)]
+    assert read("s,a,r,s2,next_actions\n0,0,1,1,[0 1]\n")[0][0][6] == (0, 1)
+
+
+def test_a_reading_with_a_thousands_separator_is_not_guessed(read):
+    shape = Shape(bins=(Bin("co2", 0, 2000, 4),))
+    assert "--decimal" in read("co2\ta\tr\tnext_co2\n1,250\t0\t0\t900\n", shape)[1][0].cause

@@ -140,3 +140,23 @@ def test_a_table_whose_states_never_repeat_is_pointed_to_bins(data, caplog):
         learner.commit([[i / 7, 0, 0, (i + 1) / 7, 0] for i in range(300)])
     assert "bins" in query.status(data)["hint"]
     assert "bins" in caplog.text
+
+
+def test_a_reboot_is_seen_even_if_its_first_row_is_the_same(data):
+    again = ROWS[:1] + stream(19, seed=1)
+    with offline(data, actions=4) as learner:
+        learner.commit(numbered(0, 20), numbered(0, 10, again), numbered(10, 20, again))
+    assert as_dict(open_table(data)) == fold(ROWS[:20] + again, range(4))
+
+
+def test_duplicates_too_old_to_compare_are_not_skipped_silently(data, caplog):
+    with offline(data, actions=4) as learner:
+        learner.commit(numbered(0, 900, stream(900)), numbered(400, 410, stream(900, seed=1)))
+    assert "too old to compare" in caplog.text
+
+
+def test_five_rows_are_a_batch_wherever_the_bad_ones_are(data):
+    with offline(data, actions=4) as learner:
+        assert learner.commit(numbered(0, 5, [ROWS[0], "x", "x", ROWS[0], "x"]))[0]["next"] == 5
+        learner.commit([ROWS[0], ROWS[0], None, ROWS[0], None])
+    assert counters(data, "applied", "rejected") == [5, 5]

@@ -88,3 +88,16 @@ def test_a_failed_write_acknowledges_nothing_and_loses_nothing(broker, serve, da
         serve(broker)
     wait_for(lambda: applied(data) >= 3000)
     assert as_dict(open_table(data)) == fold(rows, range(4))
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_session_lost_while_the_disk_is_full_is_counted_and_renewed(broker, serve, data):
+    learner = serve(broker)
+    resource.prlimit(learner.popen.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    broker.kill()
+    broker.start()
+    wait_for(lambda: learner.log.count("ready") == 2)
+    send(broker.port, stream(5))
+    resource.prlimit(learner.popen.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    wait_for(lambda: applied(data) == 5)
+    assert query.status(data)["sessions_lost"] == 1

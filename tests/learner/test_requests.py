@@ -6,6 +6,7 @@ import time
 import pytest
 
 from stream_q import open_table, query
+from stream_q.learner.requests import Reply
 from tests.support.offline import offline
 from tests.support.processes import applied, wait_for
 from tests.support.reference import as_dict, fold, stream
@@ -157,3 +158,16 @@ def test_a_request_to_a_learner_that_is_down_or_frozen_is_never_answered(broker,
             )
         )
         assert device.hear()["id"] == "now"
+
+
+def test_an_action_that_was_never_sent_is_not_learned_from(learner, data):
+    def withheld(step):
+        seen = {"state": step, "reward": 1, "step": step}
+        learner.engine.withhold([Reply(ACTION, learner.ask("observe", seen), observed=True)])
+        return seen
+
+    withheld(0)
+    retry = withheld(1)
+    assert applied(data) == 0
+    learner.ask("observe", retry, {"state": 2, "reward": 1, "step": 2})
+    assert applied(data) == 1

@@ -8,7 +8,7 @@ import pytest
 from stream_q import Client, Learner, open_table, query
 from stream_q.mqtt.embedded import embedded_broker
 from stream_q.store import snapshots
-from tests.support.processes import STREAM_Q, applied, run, run_json, wait_for
+from tests.support.processes import STREAM_Q, WEBSOCKETS, applied, run, run_json, wait_for
 from tests.support.reference import as_dict, fold, stream
 from tests.support.wire import TOPIC, Peer, send
 
@@ -172,3 +172,30 @@ async def test_a_long_snapshot_does_not_miss_a_keepalive(broker, data, monkeypat
             await asyncio.sleep(0.05)
         assert broker.log.count("k2") == 3
         assert "timeout" not in broker.log
+
+
+def test_a_copied_folder_cannot_take_over_the_originals_session(broker, serve, data, tmp_path):
+    original = serve(broker)
+    run("backup", tmp_path / "copy", "--data", data)
+    assert (
+        "--client-id"
+        in run("serve", "--data", tmp_path / "copy", "--broker", broker.url, code=1).stderr
+    )
+    assert "Trying again" not in original.log
+
+
+def test_a_topic_too_long_to_answer_stops_nothing(broker, serve, data):
+    learner = serve(broker)
+    send(broker.port, [{"state": 0}], "stream-q/default/act/".ljust(65_535, "x"))
+    learner.expect("Rejected")
+    with Peer(broker.port, "stream-q/default/action/d") as device:
+        assert device.ask("stream-q/default/act/d", {"state": 0}) == {"action": None}
+
+
+def test_a_property_that_the_library_cannot_read_stops_nothing(start_broker, serve, data, need):
+    broker = start_broker(WEBSOCKETS)
+    serve(f"ws://127.0.0.1:{broker.ws_port}")
+    command = [need("mosquitto_pub"), "-p", str(broker.port), "-V", "5", "-q", "1", "-t", TOPIC]
+    odd = ["-D", "publish", "user-property", "a", "\ufeffb"]
+    subprocess.run([*command, *odd, "-m", "[0,1,1,1,0]"], check=True)
+    wait_for(lambda: applied(data) == 1)

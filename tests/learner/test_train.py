@@ -171,3 +171,11 @@ def test_an_interrupted_retrain_leaves_nothing_behind(data, log):
         retrain(data, "default", "other", {}, progress=interrupt)
     with database.reading(data) as db:
         assert db.sql.execute("SELECT count(DISTINCT table_id) FROM journal").fetchone() == (1,)
+
+
+def test_skipping_bad_rows_adds_no_action_and_hides_no_full_table(data, log):
+    log.write_text(log.read_text() + "99,7,0,1,0\n")
+    with pytest.raises(StreamQError, match="--max-cells"):
+        learn(data, log, skip_bad=True, max_cells=20)
+    assert learn(data, log, options={"states": 20}, skip_bad=True)["actions"] == [0, 1, 2, 3]
+    assert query.rejects(data)[0]["payload"].startswith("[99, 7")

@@ -9,15 +9,14 @@ from stream_q.mqtt.intake import open_intake
 from stream_q.mqtt.link import Received, Session
 from stream_q.mqtt.messages import BATCH_BYTES
 from stream_q.mqtt.redelivery import Redelivery, fingerprints
-from tests.support.processes import TUNED
+from tests.support.processes import TUNED, WEBSOCKETS
 from tests.support.wire import send
 
 
 @pytest.fixture(params=["stream", "3.1.1", "websockets"])
 async def subscribed(request, start_broker):
     """A broker that holds a session on `t`, and a function that resumes it."""
-    sockets = "listener WS_PORT 127.0.0.1\nprotocol websockets\nsocket_domain ipv4\n"
-    broker = start_broker(TUNED + sockets * (request.param == "websockets"))
+    broker = start_broker(TUNED + WEBSOCKETS * (request.param == "websockets"))
     url = f"ws://127.0.0.1:{broker.ws_port}" if request.param == "websockets" else broker.url
 
     def resume():

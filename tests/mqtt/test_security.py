@@ -5,7 +5,15 @@ from pathlib import Path
 import pytest
 
 from stream_q.mqtt.embedded import free_port
-from tests.support.processes import STREAM_Q, applied, listening, run, run_json, wait_for
+from tests.support.processes import (
+    STREAM_Q,
+    WEBSOCKETS,
+    applied,
+    listening,
+    run,
+    run_json,
+    wait_for,
+)
 from tests.support.wire import TOPIC, Peer, send
 
 
@@ -22,10 +30,9 @@ def lan(files, start_broker):
     """That configuration, on loopback: TLS, then TLS over WebSockets, after a plain listener."""
     config, tls = (files / "mosquitto.conf").read_text().split("listener 8883\n")
     port = free_port()
-    sockets = "listener WS_PORT 127.0.0.1\nprotocol websockets\nsocket_domain ipv4\n"
     config = config.replace("allow_anonymous false\n", "")
     broker = start_broker(
-        f"{config}listener {port} 127.0.0.1\n{tls}{sockets}{tls}", anonymous=False
+        f"{config}listener {port} 127.0.0.1\n{tls}{WEBSOCKETS}{tls}", anonymous=False
     )
     broker.urls = {"mqtts": f"mqtts://127.0.0.1:{port}", "wss": f"wss://127.0.0.1:{broker.ws_port}"}
     return broker

@@ -14,6 +14,7 @@ from stream_q.mqtt.embedded import free_port
 
 ROOT = Path(__file__).parents[2]
 STREAM_Q = [sys.executable, "-m", "stream_q"]
+WEBSOCKETS = "listener WS_PORT 127.0.0.1\nprotocol websockets\nsocket_domain ipv4\n"
 TUNED = mosquitto.SAFE.replace("persistence true", "persistence false")
 
 
