@@ -44,10 +44,8 @@ def gym(bench: Bench) -> None:
     def live(name: str) -> Figures:
         learning, acting = ENVIRONMENTS[name]
         with bench.broker() as broker, bench.learner(broker, *learning.split()):
-            started = time.perf_counter()
             done = run_json("simulate", "--env", name, "--broker", broker.url, *acting.split())
-        figures = {"greedy return": done["greedy_return"], "transitions": done["transitions"]}
-        return figures | {"seconds": time.perf_counter() - started}
+        return {"greedy return": done["greedy_return"], "transitions": done["transitions"]}
 
     bench.compare({name: partial(live, name) for name in ENVIRONMENTS}, rounds=1)
     if log := os.environ.get("LAKE_LOG"):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.labels import Label, brief, listing
+from stream_q.core.labels import Label, brief, label, listing
 
 # (state, action, reward, next_state, done), followed by (truncated, next_actions) only where
 # either is set. Plain tuples, as millions pass through and a class would halve the rate.
@@ -89,6 +89,8 @@ class Numbering(dict[Label | None, int]):
     def __missing__(self, state: Label) -> int:
         if self.declared:
             self.check(state)
+        elif type(state) is int and state.bit_length() > 64:
+            label(state)  # raises if it is too long
         number = len(self.labels)
         if number >= self.room:
             raise ValueError(f"no room for the new state {brief(state)}: raise --max-cells")

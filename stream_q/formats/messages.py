@@ -17,7 +17,8 @@ from stream_q.formats import models
 from stream_q.formats.rows import Bad, Shape
 
 # The common case, whole-number labels in arrays, validated straight from the bytes.
-_Whole = Annotated[int, Strict(), Field(ge=-(2**62), le=2**62)]
+# Their length is checked once, when a table numbers them.
+_Whole = Annotated[int, Strict()]
 _Simple = tuple[_Whole, _Whole, Annotated[models.Number, Strict()], _Whole, bool]
 _ONE = TypeAdapter(_Simple).validator
 _MANY = TypeAdapter(Annotated[list[_Simple], Field(fail_fast=True)]).validator

@@ -45,7 +45,8 @@ class Score:
         if self._plan.pace:
             now = asyncio.get_running_loop().time()
             self._due = max(self._due, now - 0.1) + 1 / self._plan.pace
-            await asyncio.sleep(self._due - now)
+            if self._due - now > 0.01:  # or each step would be a message and a commit of its own
+                await asyncio.sleep(self._due - now)
 
     def end_episode(self) -> None:
         self._recent.append((self._reward, self.steps))

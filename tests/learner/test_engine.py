@@ -160,3 +160,10 @@ def test_five_rows_are_a_batch_wherever_the_bad_ones_are(data):
         assert learner.commit(numbered(0, 5, [ROWS[0], "x", "x", ROWS[0], "x"]))[0]["next"] == 5
         learner.commit([ROWS[0], ROWS[0], None, ROWS[0], None])
     assert counters(data, "applied", "rejected") == [5, 5]
+
+
+def test_a_number_too_long_for_a_label_is_a_reject(data):
+    with offline(data, actions=4) as learner:
+        learner.commit([10**1100, 0, 0, 0, 0], [0, 10**1100, 0, 0, 0], [10**30, 0, 0, 0, 0])
+    assert open_table(data).states == [10**30, 0]
+    assert "1024 bytes" in query.rejects(data)[0]["reason"]
