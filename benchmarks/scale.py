@@ -73,8 +73,8 @@ def width(bench: Bench) -> None:
             "100 states": runner(100, 1, 10_000_000, 1000),
             "1 M states": runner(1_000_000, 1, 10_000_000, 1000),
             "10,000 tables": runner(100, 10_000, 10_000_000, 1000),
-            "1 table, single messages": runner(100, 1, 200_000, 1),
-            "10,000 tables, single messages": runner(100, 10_000, 200_000, 1),
+            "1 table, single messages": runner(100, 1, 100_000, 1),
+            "10,000 tables, single messages": runner(100, 10_000, 100_000, 1),
         }
     )
     ratio(samples, "1 M states", "100 states")

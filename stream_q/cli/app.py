@@ -3,9 +3,9 @@
 import dataclasses
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -20,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
 )
 
+T = TypeVar("T")
 Command = Callable[..., None]
 
 _names: dict[str, set[str]] = {}  # each command's options
@@ -30,6 +31,14 @@ def run() -> None:
     named = [c for c in app.registered_commands if [c.name] == sys.argv[1:2]]
     app.registered_commands = named or app.registered_commands
     app(prog_name="stream-q")
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    # paho needs a loop that can watch sockets, which the default one on Windows cannot.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        return runner.run(work)
 
 
 def option(text: str, *names: str, panel: str | None = None, **more: Any) -> Any:

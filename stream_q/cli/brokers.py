@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_q.cli import output
-from stream_q.cli.app import app, command, option
+from stream_q.cli.app import app, command, option, run_async
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import Connection, Json
 from stream_q.cli.output import emit
@@ -72,13 +72,12 @@ def init(
 @command(rich_help_panel=_PANEL)
 def doctor(connection: Connection, file: ConfigFile, json: Json = False) -> None:
     """Check a broker, and say how to mend what is wrong."""
-    import asyncio
 
     from stream_q.mqtt.doctor import examine
     from stream_q.mqtt.topics import Topics
 
     topics = Topics(topic=connection.topic, prefix=connection.prefix)
-    findings = asyncio.run(examine(connection.to_broker(file), topics))
+    findings = run_async(examine(connection.to_broker(file), topics))
 
     def show(_: Any) -> None:
         rows = []

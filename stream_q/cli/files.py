@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_q.cli import output, reports
-from stream_q.cli.app import command, option
+from stream_q.cli.app import command, option, run_async
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import (
     CELLS,
@@ -100,7 +100,6 @@ def publish(
     json: Json = False,
 ) -> None:
     """Send a log to a learner. Run it again after an interruption, and it resumes."""
-    import asyncio
 
     from stream_q.client.outbox import new_source
     from stream_q.client.publish import publish, source_of
@@ -118,7 +117,7 @@ def publish(
                         client, log, options, skip_bad=reading.skip_bad, progress=progress
                     )
 
-    done = asyncio.run(run())
+    done = run_async(run())
     emit(
         done,
         json,

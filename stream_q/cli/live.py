@@ -4,14 +4,13 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from stream_q.cli import output
 from stream_q.cli.actors import Actor, show_run
-from stream_q.cli.app import command, option
+from stream_q.cli.app import command, option, run_async
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import (
     CELLS,
@@ -34,11 +33,6 @@ from stream_q.core.errors import require_extra
 
 _PANEL = "Learn live"
 _WATCHABLE = 300.0
-
-
-def _on_stop(stop: Callable[[], object]) -> None:
-    for signum in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(signum, lambda *_: stop())
 
 
 def _dashboard(data: Path, port: int, **access: Any) -> AbstractContextManager[str]:
@@ -96,7 +90,7 @@ def demo(
                 broker = await enter(embedded_broker())
             client = await enter(Client(broker, **names))
             options: dict[str, Any] = shape | table_settings(file, rule) | {"snapshot_every": 5000}
-            own = f"{names['prefix']}/{table}/transitions"
+            own = f"{names['prefix']}/{table}/transitions"  # so that other tables are left alone
             learner = await enter(
                 Learner(folder, broker, topic=own, persistent=False, **names, **options)
             )
@@ -112,7 +106,7 @@ def demo(
                 await asyncio.Event().wait()
 
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    asyncio.run(run())
+    run_async(run())
 
 
 def _suggest(data: Path | None, table: str) -> None:
@@ -167,10 +161,13 @@ def serve(
 
     async def run() -> None:
         loop = asyncio.get_running_loop()
-        _on_stop(lambda: loop.is_closed() or loop.call_soon_threadsafe(learner.stop))
+        for signum in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(
+                signum, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(learner.stop)
+            )
         await learner.run()
 
-    asyncio.run(run())
+    run_async(run())
 
 
 @command(rich_help_panel=_PANEL)
@@ -182,7 +179,6 @@ def simulate(
     json: Json = False,
 ) -> None:
     """Run an epsilon-greedy actor that reads, and feeds, a learner's live table."""
-    import asyncio
 
     _, play = actor.prepare()
 
@@ -190,7 +186,7 @@ def simulate(
         async with connection.client(file, table) as client:
             return await play(client)
 
-    emit(asyncio.run(run()), json, show_run)
+    emit(run_async(run()), json, show_run)
 
 
 @command(rich_help_panel="Ask")

@@ -17,6 +17,7 @@ class Config:
     topics: Topics = field(default_factory=Topics)
     options: Mapping[str, Any] = field(default_factory=dict)  # table settings, for every table
     tables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # and for single ones
+    persistent: bool = True
     snapshot_every: int = 100_000
     snapshot_interval: float = 60.0
     max_cells: int = limits.CELLS

@@ -6,7 +6,6 @@ publish leaves through a third, since a broker holds back small packets on a two
 """
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -15,6 +14,7 @@ from typing import Any, NoReturn, TypeVar
 from pydantic_core import to_json
 
 from stream_q.learner.engine import Engine
+from stream_q.learner.inbox import REPLY_SECONDS, Inbox, Waiting
 from stream_q.learner.notices import Notices
 from stream_q.learner.requests import Reply
 from stream_q.learner.worker import Worker
@@ -30,10 +30,8 @@ from stream_q.store.database import WriteFailed
 
 T = TypeVar("T")
 
-REPLY_SECONDS = 2
-_TICK = 0.25
+_TEND_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
-_MOST_REQUESTS, _MOST_REQUEST_BYTES = 5_000, 4 * 2**20
 _MOST_TOPICS = 1_000
 
 
@@ -64,13 +62,9 @@ class Connection:
         self._marker = topics.learner(session.identity, "acknowledged")
         self._window = AckWindow()
         self._committing = asyncio.Lock()
-        self._asked = asyncio.Event()
-        self._requests: list[tuple[float, Message]] = []
-        self._request_bytes, self._overflowed = 0, False
+        self._inbox = Inbox()
         self._twins = Twins(self._online)
         self._dropped: int | None = None
-        self._tick = time.monotonic()
-        self._deaf_until = 0.0
 
     async def run(
         self, broker: Broker, version5: bool | None, ready: Callable[[], None], stop: asyncio.Event
@@ -89,21 +83,20 @@ class Connection:
             self._out = await enter(connect(broker, version5=version5, will=will if kept else None))
             intake = await enter(open_intake(broker, self._session, self._out.version5))
             tail, subscribed = await self._worker.run(
-                self._engine.begin_session, intake.session_present, kept
+                self._engine.begin_session, intake.session_present
             )
-            self._tick = time.monotonic()
             self._announce(online=True)
             stack.callback(self._announce, online=False)
             granted = asyncio.Event()
             intake.subscribe(
-                self._topics.subscription, granted.set, self._engine.stale_subscription
+                self._topics.subscription, granted.set, self._engine.session.stale_subscription
             )
             await first_of(
                 self._consume(intake, Redelivery(tail)),
                 self._report_ready(None if subscribed else granted, ready),
                 self._answer(),
                 self._tend(),
-                self._beat(),
+                self._inbox.watch_clock(),
                 self._in.lost(),
                 self._out.lost(),
                 self._stopped(stop),
@@ -162,61 +155,35 @@ class Connection:
             self._twins.hear(message)
         elif message.topic == DROPPED:
             self._dropped = int(message.payload) if message.payload.isdigit() else None
-        elif message.retain:
-            pass  # an old request
-        # Reading goes on even then, as a request left in the socket would look new later.
-        elif len(self._requests) >= _MOST_REQUESTS or self._request_bytes >= _MOST_REQUEST_BYTES:
-            self._overflowed = True
         else:
-            self._requests.append((self._sent_after(), message))
-            self._request_bytes += len(message.payload)
-            self._asked.set()
-
-    def _sent_after(self) -> float:
-        """When a request that is read now was sent, at the earliest."""
-        now = time.monotonic()
-        if now - self._tick > REPLY_SECONDS / 2 or now < self._deaf_until:
-            # This process stood still, and the request may have lain in the socket all the while.
-            self._deaf_until, self._tick = now + 0.02, now
-            return 0.0
-        return now
-
-    async def _beat(self) -> NoReturn:
-        while True:
-            await asyncio.sleep(_TICK)
-            self._sent_after()
-            self._tick = time.monotonic()
+            self._inbox.put(message)
 
     async def _answer(self) -> NoReturn:
         while True:
-            await self._asked.wait()
-            self._asked.clear()
-            requests, self._requests, self._request_bytes = self._requests, [], 0
-            overflowed, self._overflowed = self._overflowed, False
-            small = _small([message for _, message in requests])
+            requests, overflowed = await self._inbox.take()
+            small = _small([request.message for request in requests])
             answers = await self._try(self._answer_in_time, requests, overflowed, small=small)
-            late = []
-            for deadline, reply in answers or []:
-                if time.monotonic() < deadline:
-                    self._send([reply], expiry=REPLY_SECONDS)
+            withheld = []
+            for request, reply in answers or []:
+                if request.late:
+                    withheld.append(reply)
                 else:
-                    late.append(reply)
-            if late:
-                await self._try(self._engine.withhold, late)
+                    self._send([reply], expiry=REPLY_SECONDS)
+            if withheld:
+                await self._try(self._engine.withhold, withheld)
 
     def _answer_in_time(
-        self, requests: list[tuple[float, Message]], overflowed: bool
-    ) -> list[tuple[float, Reply]]:
-        now = time.monotonic()
-        fresh = [(sent + REPLY_SECONDS, m) for sent, m in requests if now - sent < REPLY_SECONDS]
+        self, requests: list[Waiting], overflowed: bool
+    ) -> list[tuple[Waiting, Reply]]:
+        fresh = [request for request in requests if not request.late]
         missed = overflowed or len(fresh) < len(requests)
         if missed:
             self._engine.missed_requests()
             self._notices.warn("late", "Dropped requests that it was too late to answer.")
-        replies = self._engine.answer([message for _, message in fresh])
-        if missed:  # before these or after them
+        replies = self._engine.answer([request.message for request in fresh])
+        if missed:  # the dropped ones may have come before these or after them
             self._engine.missed_requests()
-        return [(deadline, reply) for (deadline, _), reply in zip(fresh, replies, strict=True)]
+        return list(zip(fresh, replies, strict=True))
 
     async def _tend(self) -> NoReturn:
         while True:
@@ -225,7 +192,7 @@ class Connection:
                 await self._try(self._engine.note_dropped, dropped)
             await self._try(self._engine.tend)
             await self._publish_statuses()
-            await asyncio.sleep(2 * _TICK)
+            await asyncio.sleep(_TEND_SECONDS)
 
     async def _publish_statuses(self) -> None:
         if self._session.persistent:

@@ -1,6 +1,5 @@
 """Messages in, one transaction, and what to publish out. No network, and one thread at a time."""
 
-import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,12 +14,12 @@ from stream_q.learner.feed import Feed
 from stream_q.learner.notices import Notices
 from stream_q.learner.requests import Reply, Requests
 from stream_q.learner.schedule import Schedule
+from stream_q.learner.session import SessionRecord
 from stream_q.learner.tables import Tables
 from stream_q.mqtt.messages import Message
-from stream_q.mqtt.redelivery import TAIL, fingerprints
-from stream_q.mqtt.topics import Topics
+from stream_q.mqtt.redelivery import TAIL
 from stream_q.store import deliveries, rejects, sources
-from stream_q.store.database import LINK_COUNTERS, Database, WriteFailed
+from stream_q.store.database import Database, WriteFailed
 from stream_q.store.rejects import Reject
 
 _topic = attrgetter("topic")
@@ -33,69 +32,36 @@ _LARGE_MESSAGE = 50
 
 class Engine:
     def __init__(self, db: Database, config: Config, notices: Notices) -> None:
-        self._db, self._topics, self._notices = db, config.topics, notices
+        self._db, self._topics = db, config.topics
         self._schedule = Schedule(config.snapshot_every, config.snapshot_interval)
         self._untidy = self._batched = 0
-        self.needs_tending = self._session_is_new = self._persistent = False
+        self.needs_tending = False
         with db.transaction():
             # This write also syncs what a killed learner left unsynced, before we build on it.
-            self.identity: str = db.get("identity") or f"stream-q-{secrets.token_hex(5)}"
-            db.set("identity", self.identity)
             db.set("started", time.time())
             self._tables = Tables(db, config, notices)
-            self._earlier = self._earlier_topics()
-            self._counters: dict[str, int] = {name: db.get(name, 0) for name in LINK_COUNTERS}
+            self.session = SessionRecord(db, config.topics, config.persistent, notices)
         self._requests = Requests(self._tables, config.topics)
         self._unpublished: dict[str, None] = {}
         for feed in self._tables.feeds.values():
             self._changed(feed)
 
-    def _earlier_topics(self) -> Topics | None:
-        """The pattern before this one, whose messages the broker may still hold for us."""
-        now = [self._topics.table, self._topics.pattern, self._topics.prefix]
-        if (last := self._db.get("topics", now))[1] != now[1]:
-            self._db.set("earlier_topics", last)
-        self._db.set("topics", now)
-        earlier = self._db.get("earlier_topics")
-        return earlier and Topics(*earlier)
-
-    @property
-    def stale_subscription(self) -> str | None:
-        earlier = self._earlier.subscription if self._earlier else None
-        return None if earlier == self._topics.subscription else earlier
-
-    def begin_session(self, present: bool, persistent: bool) -> tuple[list[int], bool]:
-        """Note a new connection.
-
-        Returns the fingerprints that the broker may send again, and whether the session already
-        has our subscription.
-        """
+    def begin_session(self, present: bool) -> tuple[list[int], bool]:
+        """Note a new connection, and return what `SessionRecord.resume` does."""
         self.missed_requests()
         self._unpublished = dict.fromkeys(self._tables.feeds)
-        self._persistent = persistent
-        self._session_is_new |= not present
-        tail = [] if self._session_is_new else deliveries.tail(self._db, TAIL)
-        known = not self._session_is_new and self._db.get("subscription")
-        # On a full disk we must still subscribe; the next commit that succeeds notes this.
-        with suppress(WriteFailed), self._transaction():
+        resumed = self.session.resume(present)
+        with suppress(WriteFailed), self._transaction():  # a full disk must not stop us subscribing
             pass
-        return tail, known == self._topics.subscription
-
-    def _note_new_session(self) -> None:
-        deliveries.trim(self._db, 0)
-        self._db.set("subscription", None)
-        if self._db.get("session"):
-            self._count(
-                "sessions_lost",
-                1,
-                "The broker lost this learner's session, with any plain messages that waited in "
-                "it. Run it with `persistence true`, or number your messages.",
-            )
-        self._db.set("session", self._persistent)
+        return resumed
 
     def note_subscribed(self) -> None:
         with self._transaction():
-            self._db.set("subscription", self._topics.subscription)
+            self.session.note_subscribed()
+
+    def note_dropped(self, total: int) -> None:
+        with self._transaction():
+            self.session.note_dropped(total)
 
     def commit(self, new: Sequence[Message], again: Sequence[Message] = ()) -> list[Reply]:
         """Steps 1 to 4 of `docs/durability.md`. Returns the receipts, which are now true."""
@@ -103,7 +69,7 @@ class Engine:
         with self._transaction():
             self._decode(new, again, replies)  # 1. Decode, and drop duplicates.
             self._apply(len(new))  # 2. Compute the updates, and write the journal.
-            deliveries.append(self._db, fingerprints(new))  # 3. Write what spots a duplicate.
+            self.session.note_delivered(new)  # 3. Write what spots a duplicate.
             feeds = list(self._tables.touched.values())
         # 4. The transaction has been synced to disk.
         self._untidy += len(new)
@@ -130,19 +96,18 @@ class Engine:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        counters = dict(self._counters)
         try:
             with self._db.transaction():
-                if self._session_is_new:
-                    self._note_new_session()
+                self.session.catch_up()
                 yield
                 for feed in self._tables.touched.values():
                     self._untidy += feed.save()
         except BaseException:
             self._tables.discard()
-            self._counters = counters
+            self.session.discard()
             raise
-        self._session_is_new = False
+        if self.session.settle():
+            self._unpublished = dict.fromkeys(self._tables.feeds)
         for feed in self._tables.touched.values():
             self._changed(feed)
         self._tables.settle()
@@ -172,7 +137,7 @@ class Engine:
         if unrouted:
             rejects.append(self._db, None, unrouted[: limits.REJECTS_PER_TABLE])
             text = f"Rejected on {unrouted[0].topic[:200]}: {unrouted[0].reason}."
-            self._count("unrouted", len(unrouted), text)
+            self.session.count("unrouted", len(unrouted), text)
             replies += self._refusals(unrouted)
 
     def _refusals(self, unrouted: list[Reject]) -> Iterator[Reply]:
@@ -188,8 +153,8 @@ class Engine:
         if self._topics.is_own(topic):
             return None
         table = self._topics.table_of(topic)
-        if table is None and self._earlier:
-            table = self._earlier.table_of(topic)
+        if table is None and self.session.earlier:
+            table = self.session.earlier.table_of(topic)
         if table is None:
             raise ValueError(f"the topic does not match {self._topics.pattern}")
         return self._tables.get(table)
@@ -201,22 +166,6 @@ class Engine:
             rule.expect(2 * self._batched)  # a stream is likely to go on as long again
         for feed in self._tables.touched.values():
             self._tables.apply(feed)
-
-    def _count(self, counter: str, amount: int, warning: str) -> None:
-        self._counters[counter] += amount
-        self._db.set(counter, self._counters[counter])
-        self._unpublished.update(dict.fromkeys(self._tables.feeds))
-        self._notices.warn(counter, warning)
-
-    def note_dropped(self, total: int) -> None:
-        """Follow the broker's count of dropped messages, which restarts when the broker does."""
-        with self._transaction():
-            last = self._db.get("broker_dropped_seen")
-            if total != last:
-                self._db.set("broker_dropped_seen", total)
-            if last is not None and (more := total - last if total >= last else total):
-                text = f"The broker dropped {more:,} messages (it counts all its clients)."
-                self._count("broker_dropped", more, f"{text} Raise its max_queued_messages.")
 
     def tend(self) -> None:
         """Take the snapshots that are due, and keep what is remembered within its bounds."""
@@ -245,6 +194,6 @@ class Engine:
             del self._unpublished[name]
             if feed := self._tables.feeds.get(name):
                 replies.append(
-                    Reply(self._topics.of(name, "status"), feed.status() | self._counters)
+                    Reply(self._topics.of(name, "status"), feed.status() | self.session.counters)
                 )
         return replies

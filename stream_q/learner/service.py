@@ -51,8 +51,10 @@ class Learner:
     ) -> None:
         given = {name: value for name, value in options.items() if value is not None}
         own = {name: given.pop(name) for name in _OWN_OPTIONS if name in given}
-        self._config = Config(Path(data), Topics(table, topic, prefix), given, tables or {}, **own)
-        self._broker, self._client_id, self._persistent = Broker.of(broker), client_id, persistent
+        self._config = Config(
+            Path(data), Topics(table, topic, prefix), given, tables or {}, persistent, **own
+        )
+        self._broker, self._client_id = Broker.of(broker), client_id
         self._notices = Notices()
         self._ready, self._stop = asyncio.Event(), asyncio.Event()
 
@@ -100,7 +102,7 @@ class Learner:
             worker.close()
 
     async def _stay_connected(self, engine: Engine, worker: Worker) -> None:
-        session = Session(self._client_id or engine.identity, self._persistent)
+        session = Session(self._client_id or engine.session.identity, self._config.persistent)
         topics, wait = self._config.topics, _FIRST_WAIT
         version5: bool | None = None
 

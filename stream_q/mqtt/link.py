@@ -1,8 +1,8 @@
 """A connection through aiomqtt, adapted to a program that must not lose or delay messages.
 
 aiomqtt 2.5 acknowledges on arrival, queues without bound, hides `session_present` and waits for
-a timeout when a broker hangs up. `Link` changes those four things, by overriding the callbacks
-that aiomqtt gives to paho.
+a timeout when a broker hangs up. `Link` changes those things, and lets paho write at once rather
+than a turn of the loop later, by overriding the callbacks that aiomqtt gives to paho.
 """
 
 import asyncio
@@ -38,6 +38,17 @@ class Received(NamedTuple):
     retain: bool
 
 
+class Session(NamedTuple):
+    """The learner's subscription, whose messages are acknowledged by hand."""
+
+    identity: str
+    persistent: bool = True
+
+    @property
+    def expiry(self) -> int:
+        return 0xFFFF_FFFF if self.persistent else 0  # never, or on disconnecting
+
+
 class Will(NamedTuple):
     """With an `identity`, a new connection ends a half-open one before its will can come late."""
 
@@ -54,7 +65,7 @@ class Link(aiomqtt.Client):
         broker: Broker,
         version5: bool,
         deliver: Callable[[Received], None] | None,
-        session: "Session | None",
+        session: Session | None,
         will: Will | None,
     ) -> None:
         kept = bool(session and session.persistent)
@@ -248,17 +259,6 @@ class Link(aiomqtt.Client):
             self._client._sock_close()
             if self._connected.done() and not self._connected.cancelled():
                 self._connected.exception()
-
-
-class Session(NamedTuple):
-    """The learner's subscription, whose messages are acknowledged by hand."""
-
-    identity: str
-    persistent: bool = True
-
-    @property
-    def expiry(self) -> int:
-        return 0xFFFF_FFFF if self.persistent else 0  # never, or on disconnecting
 
 
 def _session_properties(session: Session) -> Properties:

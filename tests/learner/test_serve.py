@@ -199,3 +199,12 @@ def test_a_property_that_the_library_cannot_read_stops_nothing(start_broker, ser
     odd = ["-D", "publish", "user-property", "a", "\ufeffb"]
     subprocess.run([*command, *odd, "-m", "[0,1,1,1,0]"], check=True)
     wait_for(lambda: applied(data) == 1)
+
+
+def test_a_demo_on_a_learners_folder_leaves_its_session_alone(broker, serve, data):
+    serve(broker).stop()
+    send(broker.port, stream(5))
+    run("demo", "--episodes", 2, "--data", data, "--table", "trial", "--broker", broker.url)
+    serve(broker)
+    wait_for(lambda: applied(data) == 5)
+    assert query.status(data)["sessions_lost"] == 0

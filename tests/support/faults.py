@@ -36,7 +36,9 @@ def torment(broker, folder, rows, rounds, protocol="5", seed=0):
                     assert doomed.popen.wait(120) == -9, doomed.log
                 continue
             with learner(*STREAM_Q, url=relay.url if fault == "cut" else broker.url) as running:
-                wait_for(lambda before=before: applied(data) > before, "progress", 120)
+                # Catching up keeps the faults spread over the whole stream.
+                goal = max(before, sent - 4 * share) if fault == "random" else before
+                wait_for(lambda goal=goal: applied(data) > goal, "progress", 120)
                 relay.swallow = fault == "cut"  # acknowledgements are lost on the way
                 time.sleep(rng.random() * 0.03)
                 if fault == "cut":
