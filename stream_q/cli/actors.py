@@ -51,13 +51,11 @@ class Actor:
             raise UsageError("--map and --slip are for the grid world. With --env, use --env-arg.")
         if self.env:
             env = gym.Environment(self.env, dict(map(_argument, self.env_arg or ())))
-            shape, simulate = (
-                {"actions": env.actions},
-                partial(gym.simulate, env, trials=self.trials),
-            )
+            settings = {"actions": env.actions}
+            simulate = partial(gym.simulate, env, trials=self.trials)
         else:
             grid = gridworld.read_map(self.map) if self.map else gridworld.DEFAULT
-            shape = {"actions": 4, "states": grid.height * grid.width}
+            settings = {"actions": 4, "states": grid.height * grid.width}
             simulate = partial(actor.simulate, gridworld.GridWorld(grid, self.slip))
 
         async def play(client: "Client") -> dict[str, Any]:
@@ -66,7 +64,7 @@ class Actor:
                     client, plan, lambda n: progress("Episodes", n, plan.episodes)
                 )
 
-        return shape, play
+        return settings, play
 
 
 def _argument(text: str) -> tuple[str, Any]:

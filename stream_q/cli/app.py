@@ -66,6 +66,15 @@ def _load(context: typer.Context, path: Path | None) -> Path | None:
     return path
 
 
+def _config_file(context: typer.Context) -> ConfigFile:
+    file: ConfigFile = context.meta["config"]
+    for name in context.params:
+        source = context.get_parameter_source(name)
+        if source and source.name in ("COMMANDLINE", "ENVIRONMENT"):
+            file.overridden.add({"bin": "bins", "field": "fields"}.get(name, name))
+    return file
+
+
 _Config = Annotated[Path | None, option("A TOML file of settings.", callback=_load, is_eager=True)]
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
@@ -94,7 +103,7 @@ def command(
                 return
             for name, group in groups.items():
                 if group is ConfigFile:
-                    values[name] = context.meta["config"]
+                    values[name] = _config_file(context)
                 else:
                     values[name] = group(
                         **{f.name: values.pop(f.name) for f in dataclasses.fields(group)}

@@ -15,6 +15,7 @@ _NOT_OPTIONS = {"bins", "fields", "tables", "password", "token"}
 class ConfigFile:
     values: dict[str, Any] = field(default_factory=dict)
     commands: dict[str, dict[str, Any]] = field(default_factory=dict)
+    overridden: set[str] = field(default_factory=set)  # the settings that a flag or variable set
 
     @classmethod
     def read(cls, path: Path, options: Mapping[str, set[str]]) -> "ConfigFile":
@@ -45,8 +46,7 @@ class ConfigFile:
 
     def for_table(self, table: str, given: dict[str, Any]) -> dict[str, Any]:
         """Settings for one table: its section beats the rest of the file, and a flag both."""
-        file = self.defaults("")
-        flags = {k: v for k, v in given.items() if v not in (file.get(k), str(file.get(k)))}
+        flags = {name: value for name, value in given.items() if name in self.overridden}
         return given | self.tables.get(table, {}) | flags
 
     @property

@@ -13,13 +13,13 @@ from stream_q.cli.options import (
     CELLS,
     At,
     Connection,
+    Definition,
     Fields,
     Json,
     MaxCells,
     Reading,
     Repeats,
     Rule,
-    Shape,
     Table,
     Where,
     table_settings,
@@ -39,7 +39,7 @@ def _passes(done: dict[str, Any]) -> str:
 @command(rich_help_panel=_PANEL)
 def train(
     where: Where,
-    shape: Shape,
+    definition: Definition,
     rule: Rule,
     repeats: Repeats,
     reading: Reading,
@@ -58,7 +58,7 @@ def train(
 
     if not files and not start_from:
         raise UsageError("Name a file to learn from, or - for standard input.")
-    options = file.for_table(where.table, table_settings(file, shape, rule))
+    options = file.for_table(where.table, table_settings(file, definition, rule))
     passes = Passes(repeats.passes, repeats.until_stable)
     with ExitStack() as stack:
         logs = [

@@ -17,12 +17,12 @@ from stream_q.cli.options import (
     DATA,
     Connection,
     Data,
+    Definition,
     Exploration,
     Json,
     MaxCells,
     Port,
     Rule,
-    Shape,
     Table,
     Where,
     table_settings,
@@ -71,7 +71,7 @@ def demo(
 
     logging.getLogger("stream_q").setLevel(logging.WARNING)
     actor.pace = actor.pace or (_WATCHABLE if dashboard else None)
-    shape, play = actor.prepare()
+    fitting, play = actor.prepare()
     # Topics of its own, so that a demo on a real broker never feeds a real learner.
     names: dict[str, Any] = {
         "table": table,
@@ -89,7 +89,9 @@ def demo(
             else:
                 broker = await enter(embedded_broker())
             client = await enter(Client(broker, **names))
-            options: dict[str, Any] = shape | table_settings(file, rule) | {"snapshot_every": 5000}
+            options: dict[str, Any] = (
+                fitting | table_settings(file, rule) | {"snapshot_every": 5000}
+            )
             own = f"{names['prefix']}/{table}/transitions"  # so that other tables are left alone
             learner = await enter(
                 Learner(folder, broker, topic=own, persistent=False, **names, **options)
@@ -126,7 +128,7 @@ def _suggest(data: Path | None, table: str) -> None:
 @command(rich_help_panel=_PANEL)
 def serve(
     where: Where,
-    shape: Shape,
+    definition: Definition,
     rule: Rule,
     exploration: Exploration,
     connection: Connection,
@@ -156,7 +158,7 @@ def serve(
         snapshot_interval=snapshot_interval,
         max_cells=max_cells,
         max_tables=max_tables,
-        **table_settings(file, shape, rule, exploration),
+        **table_settings(file, definition, rule, exploration),
     )
 
     async def run() -> None:

@@ -127,7 +127,7 @@ Fields = Annotated[
 
 
 @dataclass
-class Shape:
+class Definition:
     actions: Annotated[
         str | None,
         option("A count N for 0..N-1, or names: heat,idle.", panel="Table", metavar="N|NAMES"),

@@ -15,7 +15,8 @@ from stream_q.client.outbox import Outbox
 from stream_q.core.errors import StreamQError
 from stream_q.formats import models
 from stream_q.mqtt.broker import Broker, Refused, Unreachable
-from stream_q.mqtt.link import Link, Received, connect
+from stream_q.mqtt.link import Link, connect
+from stream_q.mqtt.messages import Received
 from stream_q.mqtt.tasks import first_of
 from stream_q.mqtt.topics import Topics
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from stream_q.client.client import Client
 from stream_q.core.errors import StreamQError
+from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
-from stream_q.core.transitions import Numbering, Row, encode
+from stream_q.core.transitions import Row, to_batch
 from stream_q.formats.files import BadRow, Chunk, Log, Progress, no_progress
 from stream_q.formats.rows import Shape
 
@@ -55,7 +56,7 @@ async def _check(
         await asyncio.sleep(0)  # for the connection's keepalive
         total += len(chunk.rows) + len(chunk.bad)
         if not skip_bad:
-            _, refused = encode(chunk.rows, Numbering(declared=settings.states), actions)
+            _, refused = to_batch(chunk.rows, Numbering(declared=settings.states), actions)
             for line, cause, _ in chunk.all_bad(refused):
                 raise BadRow(log.place(line), cause)
     if not total:

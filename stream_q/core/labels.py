@@ -15,6 +15,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from stream_q.core import limits
+from stream_q.core.errors import UsageError
 
 Scalar: TypeAlias = int | float | str
 Label: TypeAlias = Scalar | tuple[Scalar, ...]
@@ -30,6 +31,8 @@ _TOO_LONG = f"a label is limited to {limits.LABEL_BYTES} bytes"
 
 def label(value: object) -> Label:
     """The one form of a label. Raises ValueError for a value that cannot be one."""
+    if type(value) is int and value.bit_length() <= 64:
+        return value
     if isinstance(value, str):
         if len(value) > limits.LABEL_BYTES:
             raise ValueError(_TOO_LONG)
@@ -41,7 +44,8 @@ def label(value: object) -> Label:
     if not 0 < len(value) <= limits.LABEL_ITEMS:
         raise ValueError(f"a list label has 1 to {limits.LABEL_ITEMS} items, not {len(value)}")
     items = tuple(map(_scalar, value))
-    if len(spell(items).encode()) > limits.LABEL_BYTES:
+    # Spelling is slow, and takes at most six bytes for a character.
+    if 6 * len(repr(items)) > limits.LABEL_BYTES < len(spell(items).encode()):
         raise ValueError(_TOO_LONG)
     return items
 
@@ -118,8 +122,8 @@ def check_name(name: str, kind: str = "table") -> str:
     """A table or device name, which must fit in one level of a topic."""
     fits = name.isprintable() and 0 < len(name.encode()) <= limits.NAME_BYTES
     if not fits or set(name) & set("/+#"):
-        raise ValueError(
-            f"a {kind} name has 1 to {limits.NAME_BYTES} bytes of printable text "
-            f"without / + or #, which {brief(name)} has not"
+        raise UsageError(
+            f"{brief(name)} is no {kind} name: use 1 to {limits.NAME_BYTES} bytes of printable "
+            "text without / + or #"
         )
     return name

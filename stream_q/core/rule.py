@@ -15,33 +15,33 @@ compiled: Callable[..., None] | None = None
 
 
 def update(
-    q: Any, width: int, gamma: float, legal: Any, values: Any,
-    cells: Any, rewards: Any, next_rows: Any, choices: Any, alphas: Any,
+    q: Any, gamma: float, legal: Any, values: Any, alphas: Any,
+    states: Any, actions: Any, rewards: Any, next_states: Any, choices: Any,
 ) -> None:  # fmt: skip
     """Apply transitions in order, and note each one's result in `values`.
 
-    `q` is the table, flat, `width` cells to a state. A transition has the `cell` that it updates
-    and the first cell of its next state, or -1 if it is done. If it names its legal next actions,
-    they are the next `count` items of `legal`.
+    `q[state]` is a state's row. A transition that is done has the next state -1. If it names its
+    legal next actions, they are the next `count` items of `legal`.
 
-    The arguments are lists or memory views when interpreted, and arrays when compiled, which
-    is also why `zip` cannot be strict.
+    The arguments are Python's own types when interpreted, and arrays when compiled.
     """
     i = used = 0
-    for cell, target, next_row, count, alpha in zip(cells, rewards, next_rows, choices, alphas):  # noqa: B905
-        if next_row >= 0:
+    transitions = zip(states, actions, rewards, next_states, choices, alphas)  # noqa: B905
+    for state, action, target, next_state, count, alpha in transitions:
+        if next_state >= 0:
             best = -inf
-            if count == 0:
-                for value in q[next_row : next_row + width]:
+            if count:
+                for choice in legal[used : used + count]:
+                    best = max(best, q[next_state][choice])
+                used += count
+            else:
+                for value in q[next_state]:
                     if value > best:  # faster than max()
                         best = value
-            else:
-                for action in legal[used : used + count]:
-                    best = max(best, q[next_row + action])
-                used += count
             target += gamma * best
-        old = q[cell]
-        values[i] = q[cell] = old + alpha * (target - old)
+        row = q[state]
+        old = row[action]
+        values[i] = row[action] = old + alpha * (target - old)
         i += 1  # noqa: SIM113
 
 

@@ -62,8 +62,9 @@ class Source:
         return Verdict(duplicates, missing, False, restarted, bool(duplicates and not same))
 
     def _mark(self, seq: int, rows: range, checksum: Callable[[int], int]) -> None:
-        ends = (*rows[:_MARKED_ROWS], *rows[_MARKED_ROWS:][-_MARKED_ROWS:])
-        marks = self.marks + b"".join(_MARK.pack(seq + index, checksum(index)) for index in ends)
+        first = max(_MARKED_BYTES - len(self.marks), 0) // _MARK.size
+        ends = (*rows[:first], *rows[first:][-_MARKED_ROWS:])
+        marks = self.marks + b"".join([_MARK.pack(seq + index, checksum(index)) for index in ends])
         self.marks = marks[:_MARKED_BYTES] + marks[_MARKED_BYTES:][-_MARKED_BYTES:]
 
     def abandon_episode(self) -> None:

@@ -1,11 +1,22 @@
 """The in-memory table: a row of values and visit counts for each numbered state."""
 
+import struct
+from collections.abc import Callable, Iterable
+from itertools import repeat
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core import rule
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE, Batch
+
+_INTERPRETED_ROWS = 2048  # as many as stay in the processor's cache as Python objects
+# Copying rows into lists beats viewing them, unless they are wide or few.
+_NARROW, _FEW = 8, 32
+
+Numbers = NDArray[np.integer]
 
 
 class Table:
@@ -32,27 +43,44 @@ class Table:
 
     def learn(self, batch: Batch, settings: Settings) -> None:
         """Apply the rule, and fill in the `value` of each of the batch's records."""
-        records, q = batch.records, self.q.reshape(-1)
-        cells = self.cells(batch)
-        next_rows = records["next_state"].astype(np.int64) * self.width
-        next_rows[records["end"] == DONE] = -1
-        alphas = self.alphas(cells, settings)
-        columns = (cells, records["reward"], next_rows, records["choices"], alphas)
         if rule.compiled:
-            values = np.empty(batch.size)
-            arrays = (np.array(column) for column in columns)
-            rule.compiled(q, self.width, settings.gamma, batch.legal.copy(), values, *arrays)
-            records["value"] = values
+            self._run_compiled(rule.compiled, batch, settings)
         else:
-            # Python indexes a list faster than a view, if the table is small enough to copy.
-            small = len(q) <= 2 * batch.size
-            flat, results = q.tolist() if small else q.data, [0.0] * batch.size
-            lists = (column.tolist() for column in columns)
-            rule.update(flat, self.width, settings.gamma, batch.legal.tolist(), results, *lists)
-            records["value"] = np.fromiter(results, np.float64, batch.size)
-            if small:
-                q[:] = flat
+            for part in batch.parts(_INTERPRETED_ROWS):
+                self._interpret(part, settings)
+
+    def _run_compiled(self, update: Callable[..., None], batch: Batch, settings: Settings) -> None:
+        records, cells, values = batch.records, self.cells(batch), np.empty(batch.size)
+        # Copies, as numba compiles again for each layout that an array comes in.
+        columns = (column.copy() for column in _columns(records))
+        alphas = self.alphas(cells, settings)
+        update(self.q, settings.gamma, batch.legal.copy(), values, alphas, *columns)
+        records["value"] = values
         self._count(batch, cells)
+
+    def _interpret(self, batch: Batch, settings: Settings) -> None:
+        states, actions, rewards, next_states, choices = _columns(batch.records)
+        q, states, next_states = self._python_rows(states, next_states)
+        alphas: Iterable[float] = repeat(settings.alpha)
+        if settings.alpha_decay:
+            alphas = self.alphas(self.cells(batch), settings).tolist()
+        values = [0.0] * batch.size
+        columns = [column.tolist() for column in (states, actions, rewards, next_states, choices)]
+        rule.update(q, settings.gamma, batch.legal.tolist(), values, alphas, *columns)
+        batch.records["value"] = np.frombuffer(struct.pack(f"{batch.size}d", *values))
+        self.restore(batch)
+
+    def _python_rows(self, states: Numbers, next_states: Numbers) -> tuple[Any, Numbers, Numbers]:
+        """Rows in the form that Python is fastest on, and where among them these states are."""
+        count = len(states)
+        if self.q.size <= _NARROW * count:
+            return self.q.tolist(), states, next_states
+        both = np.concatenate((states, next_states))
+        if self.width > _NARROW or count < _FEW:
+            return {state: self.q[state].data for state in both.tolist()}, states, next_states
+        wanted, places = np.unique(both, return_inverse=True)
+        places[both < 0] = -1
+        return self.q.take(wanted, axis=0).tolist(), places[:count], places[count:]
 
     def restore(self, batch: Batch) -> None:
         """Repeat what `learn` did with a batch, from the values that it recorded."""
@@ -79,9 +107,16 @@ class Table:
 
     def _count(self, batch: Batch, cells: NDArray[np.int64]) -> None:
         np.add.at(self.visits.reshape(-1), cells, 1)
-        following = batch.records["next_state"]
-        self.seen.put(batch.records["state"], True)
-        self.seen.put(following[following >= 0], True)
+        following = batch.records["next_state"].astype(np.int64)
+        self.seen[batch.records["state"].astype(np.int64)] = True
+        self.seen[following[following >= 0]] = True
+
+
+def _columns(records: NDArray[np.void]) -> tuple[NDArray[Any], ...]:
+    """The arguments of `rule.update` from `states` on."""
+    next_states = records["next_state"].copy()
+    next_states[records["end"] == DONE] = -1
+    return records["state"], records["action"], records["reward"], next_states, records["choices"]
 
 
 def growth_hint(states: int, applied: int, settings: Settings) -> str | None:

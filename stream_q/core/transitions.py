@@ -1,14 +1,15 @@
 """Transitions in two forms: rows of labels as they arrive, and batches of numbers to learn from."""
 
-from collections.abc import Iterable, Sequence
-from itertools import zip_longest
-from operator import itemgetter
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.labels import Label, brief, label, listing
+from stream_q.core.labels import Label, brief, listing
+from stream_q.core.numbering import Numbering
 
 # (state, action, reward, next_state, done), followed by (truncated, next_actions) only where
 # either is set. Plain tuples, as millions pass through and a class would halve the rate.
@@ -28,8 +29,16 @@ RECORD = np.dtype(
         ("value", "<f8"),  # Q[state, action] after the update
     ]
 )
+_pack_record = struct.Struct("<iiHHBdd").pack
 LEGAL = np.dtype("<u2")
 _NO_LEGAL = np.empty(0, LEGAL)
+
+# A row of whole-number labels. Packing fails for any other.
+_WHOLE = np.dtype(
+    [("state", "q"), ("action", "Q"), ("reward", "d"), ("next_state", "q"), ("end", "q")]
+)
+_pack_whole = struct.Struct("qQdqq").pack
+_MANY_ROWS = 100
 
 
 def make_row(
@@ -67,100 +76,70 @@ class Batch(NamedTuple):
         legal = self.legal[int(choices[:start].sum()) : int(choices[:stop].sum())]
         return Batch(self.records[start:stop], legal)
 
-
-class Numbering(dict[Label | None, int]):
-    """Gives each new state the next row number, so memory follows the states seen."""
-
-    def __init__(self, labels: Iterable[Label] = (), declared: int | None = None) -> None:
-        self.labels = list(labels)
-        super().__init__(zip(self.labels, range(len(self.labels)), strict=True))
-        self[None] = -1
-        self.declared = declared
-        self.room = 2**31 - 1
-
-    def allows(self, state: Label | None) -> bool:
-        free = state is None or not self.declared
-        return free or (isinstance(state, int) and state in range(self.declared or 0))
-
-    def check(self, state: Label) -> None:
-        if self.declared and not self.allows(state):
-            raise ValueError(f"state {brief(state)} is not in the declared 0..{self.declared - 1}")
-
-    def __missing__(self, state: Label) -> int:
-        if self.declared:
-            self.check(state)
-        elif type(state) is int and state.bit_length() > 64:
-            label(state)  # raises if it is too long
-        number = len(self.labels)
-        if number >= self.room:
-            raise ValueError(f"no room for the new state {brief(state)}: raise --max-cells")
-        self[state] = number
-        self.labels.append(state)
-        return number
-
-    def truncate(self, size: int) -> None:
-        while len(self.labels) > size:
-            del self[self.labels.pop()]
-
-
-def encode(
-    rows: Sequence[Row], states: Numbering, actions: dict[Label, int]
-) -> tuple[Batch, dict[int, str]]:
-    """Number the rows that fit the table. Also returns why each other row does not, by index."""
-    known = len(states.labels)
-    try:
-        return _encode(rows, states, actions), {}
-    except (KeyError, ValueError):
-        states.truncate(known)
-    refused = {i: why for i, row in enumerate(rows) if (why := _refusal(row, states, actions))}
-    return _encode(
-        [row for i, row in enumerate(rows) if i not in refused], states, actions
-    ), refused
-
-
-def _refusal(row: Row, states: Numbering, actions: dict[Label, int]) -> str | None:
-    for action in (row[1], *(row[6] or () if len(row) > 5 else ())):
-        if action not in actions:
-            return unknown_action(action, actions)
-    known = len(states.labels)
-    try:
-        states[row[0]], states[row[3]]
-    except ValueError as error:
-        states.truncate(known)
-        return str(error)
-    return None
+    def parts(self, size: int) -> Iterator["Batch"]:
+        """The batch in order, as views of at most this many transitions."""
+        used = 0
+        for start in range(0, self.size, size):
+            records = self.records[start : start + size]
+            count = int(records["choices"].sum()) if len(self.legal) else 0
+            yield Batch(records, self.legal[used : used + count])
+            used += count
 
 
 def unknown_action(action: Label, actions: Iterable[Label]) -> str:
     return f"unknown action {brief(action)}; the actions are {listing(actions)}"
 
 
-def _encode(rows: Sequence[Row], states: Numbering, actions: dict[Label, int]) -> Batch:
-    count = len(rows)
-    records = np.zeros(count, RECORD)
-    if not count:
-        return Batch(records)
-    state, action, reward, next_state, done, *extras = zip_longest(*rows)
-    records["action"] = np.fromiter(map(actions.__getitem__, action), np.uint16, count)
-    records["reward"] = np.fromiter(reward, np.float64, count)
-    records["end"] = np.frombuffer(bytes(done), np.uint8)
-    # Interleaved, so that states get the same numbers however the stream is cut into batches.
-    both: list[Label | None] = [None] * (2 * count)
-    both[0::2], both[1::2] = state, next_state
-    numbers = np.fromiter(itemgetter(*both)(states), np.int32, 2 * count)
+def to_batch(
+    rows: Sequence[Row], states: Numbering, actions: dict[Label, int]
+) -> tuple[Batch, dict[int, str]]:
+    """Number the rows that fit the table. Also returns why each other row does not, by index."""
+    if len(rows) >= _MANY_ROWS and (batch := _whole_numbers_to_batch(rows, states, actions)):
+        return batch, {}
+    records, legal, refused = bytearray(), [], {}
+    for index, row in enumerate(rows):
+        known = len(states.labels)
+        try:
+            action, end, choices = actions[row[1]], row[4], []
+            if len(row) > 5:
+                end, choices = TRUNCATED * row[5], [actions[choice] for choice in row[6] or ()]
+            state, next_state = states[row[0]], states[row[3]]
+        except KeyError as error:
+            refused[index] = unknown_action(error.args[0], actions)
+        except ValueError as error:
+            states.truncate(known)
+            refused[index] = str(error)
+        else:
+            records += _pack_record(state, next_state, action, len(choices), end, row[2], 0.0)
+            legal += choices
+    return Batch(np.frombuffer(records, RECORD), np.array(legal, LEGAL)), refused
+
+
+def _whole_numbers_to_batch(
+    rows: Sequence[Row], states: Numbering, actions: dict[Label, int]
+) -> Batch | None:
+    """`to_batch` in bulk, if all are short rows that fit a table whose actions are 0..N-1."""
+    if any(action != number for action, number in actions.items()):
+        return None
+    known = len(states.labels)
+    try:
+        given = np.frombuffer(b"".join(starmap(_pack_whole, rows)), _WHOLE)
+        if given["action"].max() >= len(actions):
+            return None
+        # Interleaved, so that states get the same numbers however the stream is cut into batches.
+        numbers = states.of_ids(np.column_stack((given["state"], given["next_state"])).ravel())
+    except (struct.error, ValueError):
+        states.truncate(known)
+        return None
+    records = np.zeros(len(rows), RECORD)
     records["state"], records["next_state"] = numbers[0::2], numbers[1::2]
-    if not extras:
-        return Batch(records)
-    truncated, next_actions = extras
-    records["end"][np.array(truncated, bool)] = TRUNCATED
-    records["choices"] = [len(legal or ()) for legal in next_actions]
-    return Batch(
-        records, np.array([actions[a] for legal in next_actions for a in legal or ()], LEGAL)
-    )
+    for field in ("action", "reward", "end"):
+        records[field] = given[field]
+    return Batch(records)
 
 
-def decode(batch: Batch, states: Sequence[Label], actions: Sequence[Label]) -> list[Row]:
-    """The rows that `encode` made a batch from."""
+def to_rows(batch: Batch, states: Sequence[Label], actions: Sequence[Label]) -> list[Row]:
+    """The rows that `to_batch` made a batch from."""
     legal = iter(batch.legal.tolist())
     return [
         make_row(

@@ -128,8 +128,8 @@ class Cells:
             raise ValueError(f"there is no column {lost[0]!r}")
         self._columns = {field: names.index(path) for field, path in paths.items()}
         self._readings = {
-            field: {each.field: names.index(prefix + each.field) for each in shape.bins}
-            for field, prefix in (("state", ""), ("next_state", "next_"))
+            field: {name: names.index(key) for name, key in keys.items()}
+            for field, keys in shape.readings().items()
             if field not in paths
         }
 

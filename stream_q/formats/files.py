@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import os
 import re
 import shutil
@@ -22,7 +21,7 @@ from stream_q.core.errors import StreamQError, UsageError, require_extra
 from stream_q.core.transitions import Row
 from stream_q.formats import delimited, jsonfiles
 from stream_q.formats.models import reason
-from stream_q.formats.rows import Bad, Shape
+from stream_q.formats.rows import Bad, Shape, excerpt
 
 _CHUNK_ROWS = 20_000
 _HEAD = 2**16
@@ -58,9 +57,7 @@ class Chunk(NamedTuple):
 
     def all_bad(self, refused: dict[int, str]) -> list[BadLine]:
         """The lines that could not be read, and those whose rows a table refused, in order."""
-        unfit = (
-            BadLine(self.lines[i], why, json.dumps(self.rows[i])) for i, why in refused.items()
-        )
+        unfit = (BadLine(self.lines[i], why, excerpt(self.rows[i])) for i, why in refused.items())
         return sorted([*self.bad, *unfit])
 
 
@@ -98,9 +95,7 @@ class Log:
                     chunk.rows.append(shape.validated(values))
                     chunk.lines.append(line)
                 except ValueError as error:
-                    text = (
-                        values.text if isinstance(values, Bad) else json.dumps(values, default=str)
-                    )
+                    text = values.text if isinstance(values, Bad) else excerpt(values)
                     chunk.bad.append(BadLine(line, reason(error), text[: limits.REJECT_BYTES]))
                 if len(chunk.rows) + len(chunk.bad) == _CHUNK_ROWS:
                     progress(f"Reading {self.name}", self.raw.tell(), size)
@@ -160,7 +155,7 @@ def _named(items: jsonfiles.Items, shape: Shape) -> Iterator[tuple[int, dict[str
         try:
             yield line, item if isinstance(item, Bad) else shape.values(item)
         except ValueError as error:
-            yield line, Bad(str(error), json.dumps(item, default=str))
+            yield line, Bad(str(error), excerpt(item))
 
 
 def _parquet(raw: IO[bytes]) -> jsonfiles.Items:

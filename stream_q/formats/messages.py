@@ -3,7 +3,10 @@
 import csv
 import re
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain, compress
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, Strict, TypeAdapter, ValidationError
@@ -14,7 +17,7 @@ from stream_q.core.bins import dig
 from stream_q.core.devices import Observation
 from stream_q.core.transitions import Row
 from stream_q.formats import models
-from stream_q.formats.rows import Bad, Shape
+from stream_q.formats.rows import Bad, Shape, excerpt
 
 # The common case, whole-number labels in arrays, validated straight from the bytes.
 # Their length is checked once, when a table numbers them.
@@ -22,6 +25,7 @@ _Whole = Annotated[int, Strict()]
 _Simple = tuple[_Whole, _Whole, Annotated[models.Number, Strict()], _Whole, bool]
 _ONE = TypeAdapter(_Simple).validator
 _MANY = TypeAdapter(Annotated[list[_Simple], Field(fail_fast=True)]).validator
+_QUOTE = ord('"')
 
 _PYTHON_WORD = re.compile(rb'"(?:[^"\\]|\\.)*+"?|True|False|None')
 _JSON_WORDS = {b"True": b"true", b"False": b"false", b"None": b"null"}
@@ -43,7 +47,7 @@ class Decoded(NamedTuple):
 def simple(payload: bytes) -> list[Row] | None:
     """A fast path for `decode` on a table without bins: its rows, or None if in doubt."""
     try:
-        if len(payload) > limits.MESSAGE_BYTES:
+        if len(payload) > limits.MESSAGE_BYTES or _QUOTE in payload:
             return None
         if payload.rfind(b"[") == 0:
             return [_ONE.validate_json(payload)]
@@ -56,7 +60,7 @@ def simple(payload: bytes) -> list[Row] | None:
 def decode(payload: bytes, shape: Shape) -> Decoded:
     """The rows of a message in any form. A message that cannot be read is one bad row."""
     try:
-        if not payload.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"[", b"{")):
+        if not payload.removeprefix(BOM_UTF8).lstrip().startswith((b"[", b"{")):
             return Decoded(_rows(_text_lines(payload), shape))
         value = parse_json(payload)
         if not isinstance(value, dict):
@@ -72,28 +76,27 @@ def decode(payload: bytes, shape: Shape) -> Decoded:
 
 
 def _rows(items: list[Any], shape: Shape) -> Sequence[Row | Bad]:
-    if not shape.bins and items and type(items[0]) is list:
-        try:
-            rows: list[Row | Bad] = _MANY.validate_python(items)
-            return rows
-        except ValidationError:
-            pass
-    rows, bad = [], 0
+    match items:
+        case [[int(), int(), _, int(), _], *_] if not shape.bins:
+            with suppress(ValidationError):
+                whole: list[Row] = _MANY.validate_python(items)
+                return whole
+    rows: list[Row | Bad] = []
+    bad = 0
     for index, item in enumerate(items):
         try:
             rows.append(shape.row(item))
         except ValueError as error:
             bad += 1
             where = f"row {index}: " if len(items) > 1 else ""
-            rows.append(
-                _ANOTHER if bad > _REASONS_PER_MESSAGE else Bad(where + models.reason(error))
-            )
+            explain = bad <= _REASONS_PER_MESSAGE
+            rows.append(Bad(where + models.reason(error), excerpt(item)) if explain else _ANOTHER)
     return rows
 
 
 def is_batch(items: list[Any]) -> bool:
     """Whether an array holds transitions, rather than being one whose states are lists."""
-    if len(items) == 5 and not any(isinstance(items[i], list | dict) for i in (2, 4)):
+    if len(items) == 5 and {type(items[2]), type(items[4])}.isdisjoint((list, dict)):
         return _like_a_row(items[0]) and _like_a_row(items[1])
     return any(map(_like_a_row, items)) or all(isinstance(item, list) for item in items)
 
@@ -106,7 +109,7 @@ def _checked(payload: bytes) -> str:
     if len(payload) > limits.MESSAGE_BYTES:
         raise ValueError(f"{len(payload):,} bytes is over the limit of 16 MiB")
     try:
-        text = payload.decode("utf-8-sig")
+        text = payload.removeprefix(BOM_UTF8).decode()
     except UnicodeDecodeError as error:
         raise ValueError(f"not UTF-8 text (byte {error.start})") from None
     if not text.strip():
@@ -150,12 +153,8 @@ _TOO_DEEP = f"nested deeper than {limits.NESTING} levels"
 def _check_nesting(value: object) -> None:
     level: list[Any] = [value] if type(value) in (list, dict) else []
     for _ in range(limits.NESTING):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is list or type(child) is dict
-        ]
+        children = [*chain.from_iterable(p.values() if type(p) is dict else p for p in level)]
+        level = [*compress(children, map({list, dict}.__contains__, map(type, children)))]
     if level:
         raise ValueError(_TOO_DEEP)
 

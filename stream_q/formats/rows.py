@@ -1,9 +1,14 @@
 """One transition, in any of its forms, to a validated row."""
 
+import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Annotated, Any, NamedTuple
 
+from pydantic import PlainValidator, TypeAdapter, ValidationError
+
+from stream_q.core import limits
 from stream_q.core.bins import Bin, dig, state_of
 from stream_q.core.labels import Label, brief, label
 from stream_q.core.settings import FIELDS
@@ -12,6 +17,12 @@ from stream_q.formats import models
 from stream_q.formats.fields import recognise
 
 _validate = models.Transition.__pydantic_validator__.validate_python
+_five_paths = itemgetter(*FIELDS[:5])
+# Most rows have just the five fields, and are several times faster without the model.
+_Label = Annotated[Any, PlainValidator(label)]
+_validate_plain = TypeAdapter(
+    tuple[_Label, _Label, models.Reward, _Label, bool]
+).validator.validate_python
 
 
 class Bad(NamedTuple):
@@ -19,6 +30,11 @@ class Bad(NamedTuple):
 
     reason: str
     text: str = ""  # the row, where nothing else holds it
+
+
+def excerpt(item: object) -> str:
+    """The start of a row that was bad, for its reject."""
+    return json.dumps(item, default=str)[: limits.REJECT_BYTES]
 
 
 class Shape(NamedTuple):
@@ -29,7 +45,24 @@ class Shape(NamedTuple):
 
     def row(self, item: object) -> Row:
         """From an array or an object. Raises ValueError; `models.reason` words it."""
+        if not self.bins and (five := self._five(item)):
+            try:
+                row: Row = _validate_plain(five)
+                if row[3] != "nan":  # which may stand for no state
+                    return row
+            except ValidationError:
+                pass
         return self.validated(self.values(item))
+
+    def _five(self, item: object) -> object:
+        """An item as an array, if that holds all it says."""
+        if type(item) is not dict:
+            return item if type(item) is list else None
+        paths = self.paths(tuple(item))
+        try:
+            return itemgetter(*_five_paths(paths))(item) if len(paths) == 5 else None
+        except KeyError:
+            return None
 
     def values(self, item: object) -> dict[str, Any]:
         """An array's or an object's values, under the fields' own names."""
@@ -70,8 +103,8 @@ class Shape(NamedTuple):
         paths = self.paths(tuple(item))
         values = {f: item[p] if p in item else dig(item, p) for f, p in paths.items()}
         if self.bins and "state" not in paths:
-            for field, prefix in (("state", ""), ("next_state", "next_")):
-                reading = {each.field: dig(item, prefix + each.field) for each in self.bins}
+            for field, keys in self.readings().items():
+                reading = {name: dig(item, key) for name, key in keys.items()}
                 if any(value is not None for value in reading.values()):
                     values.setdefault(field, reading)
         for field, _ in self.fields:
@@ -81,6 +114,14 @@ class Shape(NamedTuple):
                 del values[field]
         return values
 
+    def readings(self) -> dict[str, dict[str, str]]:
+        """For each of the two states, the keys or columns that hold its binned fields singly."""
+        prefixes = {"state": "", "next_state": "next_"} if self.bins else {}
+        return {
+            field: {each.field: prefix + each.field for each in self.bins}
+            for field, prefix in prefixes.items()
+        }
+
     def paths(self, names: tuple[str, ...]) -> dict[str, str]:
         small = len(names) <= 64 and sum(map(len, names)) <= 2048
         return (_cached_paths if small else _paths)(names, self.fields)
@@ -89,9 +130,7 @@ class Shape(NamedTuple):
         """The required fields that columns with these names do not provide."""
         paths = self.paths(tuple(names))
         found = {f for f, path in paths.items() if path in names or path.split(".")[0] in names}
-        for field, prefix in (("state", ""), ("next_state", "next_")):
-            if self.bins and all(prefix + each.field in names for each in self.bins):
-                found.add(field)
+        found |= {f for f, keys in self.readings().items() if set(keys.values()) <= set(names)}
         return [
             field
             for field in dict.fromkeys((*FIELDS[:4], *dict(self.fields)))

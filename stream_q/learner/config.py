@@ -7,6 +7,7 @@ from typing import Any
 
 from stream_q.core import limits
 from stream_q.core.errors import UsageError
+from stream_q.core.labels import check_name
 from stream_q.core.settings import Settings
 from stream_q.mqtt.topics import Topics
 
@@ -29,8 +30,7 @@ class Config:
                 raise UsageError(f"{name} must be above 0, not {getattr(self, name)}.")
         Settings().updated(self.options)
         for name in self.tables:
-            Topics(name)
-            Settings().updated(self.options_of(name))
+            Settings().updated(self.options_of(check_name(name)))
 
     def options_of(self, table: str) -> dict[str, Any]:
         return {**self.options, **self.tables.get(table, {})}

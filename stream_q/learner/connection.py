@@ -20,9 +20,10 @@ from stream_q.learner.requests import Reply
 from stream_q.learner.worker import Worker
 from stream_q.mqtt.broker import Broker, Refused
 from stream_q.mqtt.intake import Intake, open_intake
-from stream_q.mqtt.link import Link, Received, Session, Will, connect
-from stream_q.mqtt.messages import Message
+from stream_q.mqtt.link import Link, Will, connect
+from stream_q.mqtt.messages import Message, Received
 from stream_q.mqtt.redelivery import AckWindow, Redelivery
+from stream_q.mqtt.session import Session
 from stream_q.mqtt.tasks import first_of
 from stream_q.mqtt.topics import DROPPED, Topics
 from stream_q.mqtt.twins import Twins
@@ -41,10 +42,7 @@ def _small(messages: Sequence[Message]) -> bool:
 
 def _portions(messages: Sequence[Message]) -> list[Sequence[Message]]:
     """Each table in a commit has its cost, and requests wait for the commit."""
-    if (
-        len(messages) <= _MOST_TOPICS
-        or len({message.topic for message in messages}) <= _MOST_TOPICS
-    ):
+    if len({message.topic for message in messages}) <= _MOST_TOPICS:
         return [messages]
     return [messages[at : at + _MOST_TOPICS] for at in range(0, len(messages), _MOST_TOPICS)]
 
@@ -64,7 +62,7 @@ class Connection:
         self._committing = asyncio.Lock()
         self._inbox = Inbox()
         self._twins = Twins(self._online)
-        self._dropped: int | None = None
+        self._dropped: list[Received] = []  # news of the broker's counter
 
     async def run(
         self, broker: Broker, version5: bool | None, ready: Callable[[], None], stop: asyncio.Event
@@ -154,7 +152,7 @@ class Connection:
         elif f"{message.topic}/".startswith(f"{self._online}/"):
             self._twins.hear(message)
         elif message.topic == DROPPED:
-            self._dropped = int(message.payload) if message.payload.isdigit() else None
+            self._dropped.append(message)
         else:
             self._inbox.put(message)
 
@@ -187,9 +185,9 @@ class Connection:
 
     async def _tend(self) -> NoReturn:
         while True:
-            if self._dropped is not None:
-                dropped, self._dropped = self._dropped, None
-                await self._try(self._engine.note_dropped, dropped)
+            while self._dropped:
+                if (news := self._dropped.pop(0)).payload.isdigit():
+                    await self._try(self._engine.note_dropped, int(news.payload), news.retain)
             await self._try(self._engine.tend)
             await self._publish_statuses()
             await asyncio.sleep(_TEND_SECONDS)

@@ -1,6 +1,7 @@
 """Messages in, one transaction, and what to publish out. No network, and one thread at a time."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby, islice
@@ -59,9 +60,9 @@ class Engine:
         with self._transaction():
             self.session.note_subscribed()
 
-    def note_dropped(self, total: int) -> None:
+    def note_dropped(self, total: int, retained: bool) -> None:
         with self._transaction():
-            self.session.note_dropped(total)
+            self.session.note_dropped(total, retained)
 
     def commit(self, new: Sequence[Message], again: Sequence[Message] = ()) -> list[Reply]:
         """Steps 1 to 4 of `docs/durability.md`. Returns the receipts, which are now true."""
@@ -120,25 +121,35 @@ class Engine:
     def _decode(
         self, new: Sequence[Message], again: Sequence[Message], replies: list[Reply]
     ) -> None:
-        unrouted: list[Reject] = []
-        for topic, group in groupby(again, _topic):
-            with suppress(ValueError):
-                if feed := self._route(topic):
-                    for message in group:
-                        feed.skip(message)
-        for topic, group in groupby(new, _topic):
-            try:
-                feed = self._route(topic)
-            except ValueError as error:
-                unrouted += (Reject(time.time(), topic, str(error), m.payload) for m in group)
-                continue
-            if feed:
+        for feed, arrived in self._by_table(again)[0].items():
+            for message in arrived:
+                feed.skip(message)
+        routed, unrouted = self._by_table(new)
+        for feed, arrived in routed.items():
+            for topic, group in groupby(arrived, _topic):
                 feed.take(topic, group)
         if unrouted:
             rejects.append(self._db, None, unrouted[: limits.REJECTS_PER_TABLE])
             text = f"Rejected on {unrouted[0].topic[:200]}: {unrouted[0].reason}."
             self.session.count("unrouted", len(unrouted), text)
             replies += self._refusals(unrouted)
+
+    def _by_table(
+        self, arrived: Sequence[Message]
+    ) -> tuple[dict[Feed, list[Message]], list[Reject]]:
+        """Each table's messages in their order, and those that no table can take."""
+        routed: dict[Feed, list[Message]] = defaultdict(list)
+        unrouted: list[Reject] = []
+        feeds: dict[str, Feed] = {}
+        for message in arrived:
+            topic = message.topic
+            try:
+                if feed := feeds.get(topic) or self._route(topic):
+                    feeds[topic] = feed
+                    routed[feed].append(message)
+            except ValueError as error:
+                unrouted.append(Reject(time.time(), topic, str(error), message.payload))
+        return routed, unrouted
 
     def _refusals(self, unrouted: list[Reject]) -> Iterator[Reply]:
         """A numbered source would otherwise wait for its receipt, and resend, for ever."""

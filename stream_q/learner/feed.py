@@ -12,12 +12,12 @@ import numpy as np
 
 from stream_q.core import limits
 from stream_q.core.errors import UsageError
-from stream_q.core.labels import Label, brief
+from stream_q.core.labels import Label
 from stream_q.core.sources import Source, finish_episodes
 from stream_q.core.table import growth_hint
-from stream_q.core.transitions import Row, encode
+from stream_q.core.transitions import Row, to_batch
 from stream_q.formats import messages, models
-from stream_q.formats.rows import Bad, Shape
+from stream_q.formats.rows import Bad, Shape, excerpt
 from stream_q.learner.notices import Notices
 from stream_q.learner.writer import TableWriter
 from stream_q.mqtt.messages import Message
@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 _CACHED_SOURCES = 16
 _RECEIPT_CELLS = 4096
+_QOS0 = "QoS 0 messages can be lost unnoticed. Publish at QoS 1, or see 'QoS 0' in docs/broker.md."
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Feed:
         fast, running = not self.shape.bins, False
         for message in arrived:
             if not message.packet_id:
-                self._count("qos0", 1, "QoS 0 messages can be lost unnoticed. Publish at QoS 1.")
+                self._count("qos0", 1, _QOS0)
             # A broker hands out its retained copy again with each subscription.
             if message.retain and self._find(name):
                 self.skip(message)
@@ -121,19 +122,23 @@ class Feed:
             self._owe(numbered.source)
 
     def add(self, rows: Sequence[Row | Bad], owner: Source, message: Message) -> None:
-        self._runs.append((len(self._rows), owner))
+        if not self._runs or self._runs[-1][1] is not owner:
+            self._runs.append((len(self._rows), owner))
         self._origins.append((len(self._rows), message))
         for row in rows:
             if isinstance(row, Bad):
                 owner.rejected += 1
-                self.reject(message, row.reason)
+                self.reject(message, row.reason, row.text)
             else:
                 self._rows.append(row)
 
-    def reject(self, message: Message, reason: str) -> None:
+    def reject(self, message: Message, reason: str, row: str = "") -> None:
+        """Keep the start of the message; or if that is too long to show the bad row, the row."""
         self._count("rejected", 1)
         if len(self._rejects) < limits.REJECTS_PER_TABLE:
-            self._rejects.append(Reject(time.time(), message.topic, reason, message.payload))
+            cut = row and len(message.payload) > limits.REJECT_BYTES
+            shown = row.encode() if cut else message.payload
+            self._rejects.append(Reject(time.time(), message.topic, reason, shown))
             text = f"Rejected on {message.topic[:200]}: {reason}. See `stream-q rejects`."
             self._notices.warn("rejected", text)
 
@@ -170,12 +175,10 @@ class Feed:
             return 0
         before = writer.cells
         writer.states.room = (before + free_cells) // writer.table.width
-        batch, refused = encode(rows, writer.states, writer.actions)
+        batch, refused = to_batch(rows, writer.states, writer.actions)
         for index, reason in refused.items():
             _at(runs, index).rejected += 1
-            origin = _at(origins, index)
-            shown = len(origin.payload) <= limits.REJECT_BYTES
-            self.reject(origin, reason if shown else f"{reason}; in {brief(rows[index])}")
+            self.reject(_at(origins, index), reason, excerpt(rows[index]))
         if gone := list(refused):
             runs = [(start - bisect_left(gone, start), source) for start, source in runs]
         writer.learn(batch)

@@ -4,24 +4,25 @@ This runs beside a learner. The new table is built in short transactions without
 nothing else can see or touch it, and is named in the last one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from stream_q.core import limits, rule
 from stream_q.core.errors import StreamQError
-from stream_q.core.transitions import Batch, Numbering
+from stream_q.core.labels import check_name
+from stream_q.core.numbering import Numbering
+from stream_q.core.transitions import Batch
 from stream_q.formats.files import Progress, no_progress
 from stream_q.learner import passes as further
 from stream_q.learner.passes import Passes
 from stream_q.learner.writer import TableWriter, cells_in
-from stream_q.mqtt.topics import Topics
 from stream_q.store import database, episodes, journal, labels, moments, recovery
 from stream_q.store.database import Database, Stored
-from stream_q.store.journal import Moment
+from stream_q.store.journal import Event, Moment
 
-_LOCK = "retrain.lock"
+_WINDOW = 100_000
 
 
 def retrain(
@@ -36,12 +37,12 @@ def retrain(
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Settings that `options` leaves out follow the original's, change for change."""
-    Topics(into)
-    with database.writing(data, hold=_LOCK) as db, database.reading(data) as source:
-        original = source.table(table)
-        if source.find(into):
+    check_name(into)
+    with database.writing(data, hold=[database.RETRAIN_LOCK]) as db:
+        original = db.table(table)
+        if db.find(into):
             raise StreamQError(f"Table {into!r} exists. Choose another name for --into.")
-        if sum(map(cells_in, [original, *source.tables()])) > max_cells:
+        if sum(map(cells_in, [original, *db.tables()])) > max_cells:
             raise StreamQError(
                 f"The tables would have over {max_cells:,} cells. Raise --max-cells."
             )
@@ -51,8 +52,9 @@ def retrain(
             writer = _begin(db, original, into, stretches[0][0], options)
             total = sum(upto.applied - after.applied for after, upto in stretches)
             rule.expect(total * passes.most if not passes.until_stable else total)
-            for after, upto in stretches:
-                _relearn(writer, original, after, upto, options, progress, total)
+            with db.unsynced():
+                for after, upto in stretches:
+                    _relearn(writer, original, after, upto, options, progress, total)
             outcome = further.repeat(writer, total, passes, progress)
             with db.transaction():
                 if outcome.passes > 1:
@@ -90,6 +92,16 @@ def _begin(
     return writer
 
 
+def _read(original: Stored, after: Moment, upto: Moment) -> Iterator[Batch | Event]:
+    """`journal.read` in short reads, since the write-ahead log grows for as long as one lasts."""
+    while after != upto:
+        end, far = upto, after.applied + _WINDOW
+        if far < upto.applied:
+            end = min(journal.end_of(original, journal.at_count(original, far).entry), upto)
+        yield from list(journal.read(original, after, end))
+        after = end
+
+
 def _relearn(
     writer: TableWriter,
     original: Stored,
@@ -102,7 +114,7 @@ def _relearn(
     db, shift = writer.stored.db, writer.head.applied - after.applied
     with db.transaction():
         writer.configure(journal.settings_at(original, after).continued(options, original.name))
-    for item in journal.read(original, after, upto):
+    for item in _read(original, after, upto):
         start = writer.head.applied - shift
         # The learning itself is outside the transactions, so that a learner gets its turn.
         if isinstance(item, Batch):

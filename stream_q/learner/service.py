@@ -15,7 +15,7 @@ from stream_q.learner.notices import Notices
 from stream_q.learner.tables import NO_ACTIONS
 from stream_q.learner.worker import Worker
 from stream_q.mqtt.broker import Broker, Refused, Unreachable, Unreadable
-from stream_q.mqtt.link import Session
+from stream_q.mqtt.session import Session
 from stream_q.mqtt.tasks import first_of
 from stream_q.mqtt.topics import PREFIX, Topics
 from stream_q.store import database

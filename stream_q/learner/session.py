@@ -73,12 +73,15 @@ class SessionRecord:
         if self._persistent:
             deliveries.append(self._db, fingerprints(messages))
 
-    def note_dropped(self, total: int) -> None:
+    def note_dropped(self, total: int, retained: bool) -> None:
         """Follow the broker's count of dropped messages, which restarts when the broker does."""
         last = self._db.get("broker_dropped_seen")
         if total != last:
             self._db.set("broker_dropped_seen", total)
-        if last is not None and (more := total - last if total >= last else total):
+        if last is None:
+            # Mosquitto before 2.0.16 retains it for only a minute, so its first news can be a rise.
+            last = total if retained else 0
+        if more := total - last if total >= last else total:
             text = f"The broker dropped {more:,} messages (it counts all its clients)."
             self.count("broker_dropped", more, f"{text} Raise its max_queued_messages.")
 

@@ -12,18 +12,18 @@ import numpy as np
 
 from stream_q.core import limits
 from stream_q.core.errors import StreamQError, UsageError
-from stream_q.core.labels import Label, listing, order
+from stream_q.core.labels import Label, check_name, listing, order
+from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.sources import Source, finish_episodes
 from stream_q.core.table import Table, growth_hint
-from stream_q.core.transitions import Batch, Numbering, Row, encode
+from stream_q.core.transitions import Batch, Row, to_batch
 from stream_q.formats import tables
 from stream_q.formats.files import BadRow, Log, Progress, no_progress
 from stream_q.formats.rows import Shape
 from stream_q.learner import passes as further
 from stream_q.learner.passes import Passes
 from stream_q.learner.writer import TableWriter, cells_in
-from stream_q.mqtt.topics import Topics
 from stream_q.store import database, rejects
 from stream_q.store.rejects import Reject
 
@@ -48,7 +48,7 @@ class _Reader:
         for chunk in log.chunks(shape, progress):
             if self.discover:
                 self._discover(chunk.rows)
-            batch, refused = encode(chunk.rows, self.states, self.actions)
+            batch, refused = to_batch(chunk.rows, self.states, self.actions)
             self.check_size()
             for line, cause, text in chunk.all_bad(refused):
                 if not self.skip_bad:
@@ -108,7 +108,7 @@ def train(
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Learn from logs into a table, new or not, and report what was done."""
-    Topics(table)
+    check_name(table)
     Settings().updated(options)
     start = tables.read(start_from) if start_from else None
     with ExitStack() as stack:

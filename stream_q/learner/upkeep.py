@@ -1,6 +1,5 @@
 """Looking after a store: tags, rollback, pruning and backups."""
 
-import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
@@ -21,7 +20,7 @@ _NOTHING_BEFORE = "there is no earlier history, or later passes over it still ne
 
 def tag(data: Path, table: str, name: str, at: When = None, *, delete: bool = False) -> int | None:
     """Name a moment, and return its count. It changes no table, so it needs no lock."""
-    with database.writing(data, hold=None) as db, db.transaction():
+    with database.writing(data, hold=()) as db, db.transaction():
         stored = db.table(table)
         if delete:
             moments.delete_tag(stored, name)
@@ -49,31 +48,34 @@ def prune(
     data: Path, table: str, before: When, agree: Callable[[dict[str, Any]], bool]
 ) -> dict[str, Any]:
     """Drop the history before a moment, if `agree` accepts the account of what will be lost."""
-    with database.writing(data) as db:
+    # A retrain that is running reads the history.
+    with database.writing(data, hold=[database.WRITER_LOCK, database.RETRAIN_LOCK]) as db:
         size = db.size()
         with db.transaction():
             stored = db.table(table)
-            first, moment = (
-                journal.first(stored),
-                _prunable(stored, moments.resolve(stored, before)),
-            )
+            moment = _prunable(stored, moments.resolve(stored, before))
             _refuse_tags(stored, moment)
-            loss = {
-                "table": table,
-                "transitions": moment.applied - first.applied,
-                "first": first.applied,
-                "kept_from": moment.applied,
-                "since": moments.iso(first.time),
-                "until": moments.iso(moment.time),
-                "about_bytes": (moment.applied - first.applied) * RECORD.itemsize,
-            }
-            if not loss["transitions"] or not agree(loss):
-                why = "you declined" if loss["transitions"] else _NOTHING_BEFORE
-                return loss | {"pruned": False, "freed_bytes": 0, "why": why}
-            _cut(stored, moment)
-        with db.transaction():
-            db.shrink()
-        return loss | {"pruned": True, "freed_bytes": max(size - db.size(), 0)}
+            loss = _loss(stored, moment)
+            if loss["transitions"] and not agree(loss):
+                return loss | {"pruned": False, "freed_bytes": 0, "why": "you declined"}
+            if loss["transitions"]:
+                _cut(stored, moment)
+        db.shrink()  # also what an interrupted prune left
+        outcome = {"pruned": loss["transitions"] > 0, "freed_bytes": max(size - db.size(), 0)}
+        return loss | outcome | ({} if outcome["pruned"] else {"why": _NOTHING_BEFORE})
+
+
+def _loss(stored: Stored, moment: Moment) -> dict[str, Any]:
+    first = journal.first(stored)
+    return {
+        "table": stored.name,
+        "transitions": moment.applied - first.applied,
+        "first": first.applied,
+        "kept_from": moment.applied,
+        "since": moments.iso(first.time),
+        "until": moments.iso(moment.time),
+        "about_bytes": (moment.applied - first.applied) * RECORD.itemsize,
+    }
 
 
 def _prunable(stored: Stored, moment: Moment) -> Moment:
@@ -115,7 +117,8 @@ def backup(data: Path, target: Path) -> dict[str, Any]:
     """Copy a data folder as it is at one instant, whether or not a learner runs."""
     final, partial = target / database.FILE, target / f"{database.FILE}.partial"
     with database.reading(data) as db:
-        if final.exists():
+        # SQLite would apply a log that was left there to the copy, and so corrupt it.
+        if final.exists() or Path(f"{final}-wal").exists():
             raise StreamQError(
                 f"{target} holds data already, which is not overwritten. Choose another."
             )
@@ -123,8 +126,11 @@ def backup(data: Path, target: Path) -> dict[str, Any]:
         try:
             partial.unlink(missing_ok=True)
             with closing(sqlite3.connect(partial)) as copy:
+                copy.execute("PRAGMA fullfsync = ON")
                 db.sql.backup(copy)
-            os.replace(partial, final)
+            partial.replace(final)
+            database.sync_folder(target)
+            database.sync_folder(target.parent)
         except sqlite3.OperationalError as error:
             raise StreamQError(
                 f"Cannot write to {target}: {error}. Check its free space."

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core.labels import Label
+from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.table import Table
-from stream_q.core.transitions import Batch, Numbering
+from stream_q.core.transitions import Batch
 from stream_q.store import episodes, journal, labels, recovery, snapshots
 from stream_q.store.database import Database, Stored
 from stream_q.store.journal import Event, Moment

@@ -151,7 +151,7 @@ class Broker:
     def denied(self, topic: str) -> Refused:
         return Refused(
             f"{self} refused the subscription to {topic!r}. Allow this user to read that topic in "
-            "the broker's access list."
+            "the broker's access list, and allow QoS 1."
         )
 
     def lost(self) -> Unreachable:

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 
 from stream_q.core.errors import StreamQError
 from stream_q.mqtt.broker import Broker, Refused
-from stream_q.mqtt.link import Link, Received, connect
+from stream_q.mqtt.link import Link, connect
+from stream_q.mqtt.messages import Received
 from stream_q.mqtt.topics import DROPPED, Topics
 
 _VERSION = "$SYS/broker/version"
@@ -61,7 +62,8 @@ async def examine(broker: Broker, topics: Topics) -> list[Finding]:
                 await link.listen([_VERSION, DROPPED, topics.learner("+")])
             findings.append(await _round_trip(link, inbox, topics))
             version, drops = await asyncio.gather(inbox.take(_VERSION), inbox.take(DROPPED))
-            findings += [_version(version), _drops(drops), _learners(inbox, topics)]
+            findings += [_version(version), _drops(drops, _release(version))]
+            findings.append(_learners(inbox, topics))
     except StreamQError as error:
         cause, _, fix = str(error).partition(". ")
         check = "credentials" if isinstance(error, Refused) else "reachable"
@@ -97,20 +99,28 @@ async def _round_trip(link: Link, inbox: _Inbox, topics: Topics) -> Finding:
     return Finding("round trip", "warning", detail, "set_tcp_nodelay true")
 
 
+def _release(version: bytes | None) -> tuple[int, ...]:
+    """Empty for another broker than Mosquitto."""
+    found = re.match(rb"mosquitto version (\d+)\.(\d+)\.(\d+)", version or b"")
+    return tuple(map(int, found.groups())) if found else ()
+
+
 def _version(payload: bytes | None) -> Finding:
     if payload is None:
         return Finding("version", "warning", "not published to this user", "topic read $SYS/#")
     text = payload.decode(errors="replace")[:80]
-    number = re.match(r"mosquitto version (\d+)\.(\d+)\.(\d+)", text)
-    if number and (2, 0, 0) <= tuple(map(int, number.groups())) < (2, 0, 13):
+    release = _release(payload)
+    if (2,) <= release < (2, 0, 13):
         detail = f"{text} overruns Receive Maximum; the learner copes, other clients may not"
         return Finding("version", "warning", detail, "upgrade to Mosquitto 2.0.13 or later")
-    if number and int(number[1]) < 2:
+    if release and release < (2,):
         return Finding("version", "warning", f"{text} is untested", "upgrade to Mosquitto 2")
     return Finding("version", "ok", text)
 
 
-def _drops(payload: bytes | None) -> Finding:
+def _drops(payload: bytes | None, release: tuple[int, ...]) -> Finding:
+    if payload is None and release and release < (2, 0, 16):
+        return Finding("drops", "ok", "none in the last minute; this version forgets older ones")
     if payload is None or not payload.isdigit():
         return Finding("drops", "warning", "not published to this user", "topic read $SYS/#")
     if not int(payload):

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from stream_q.mqtt import link_intake, stream_intake
 from stream_q.mqtt.broker import Broker
-from stream_q.mqtt.link import Session
 from stream_q.mqtt.messages import Message
+from stream_q.mqtt.session import Session
 
 
 class Intake(Protocol):

@@ -6,6 +6,7 @@ than a turn of the loop later, by overriding the callbacks that aiomqtt gives to
 """
 
 import asyncio
+import secrets
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -19,34 +20,14 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from stream_q.mqtt.broker import CONNECT_TIMEOUT, KEEPALIVE, Broker, NotMqtt5, Unreadable
+from stream_q.mqtt.messages import Received
+from stream_q.mqtt.session import RECEIVE_MAXIMUM, Session
 
-# The broker's window for the learner. It replaces Mosquitto's default of 20, so that a burst
-# waits in flight and not in a queue that drops past 1,000.
-RECEIVE_MAXIMUM = 45_000
 _PACKETS_PER_TURN = 500
 _TOPIC_BYTES = 65_535
 # A stock Mosquitto holds a packet back until TCP confirms the one before, which a connection that
 # only listens delays by 40 ms. Linux lets us confirm at once.
 _QUICK_ACK = getattr(socket, "TCP_QUICKACK", None)
-
-
-class Received(NamedTuple):
-    topic: str
-    payload: bytes
-    packet_id: int | None  # None at QoS 0
-    duplicate: bool
-    retain: bool
-
-
-class Session(NamedTuple):
-    """The learner's subscription, whose messages are acknowledged by hand."""
-
-    identity: str
-    persistent: bool = True
-
-    @property
-    def expiry(self) -> int:
-        return 0xFFFF_FFFF if self.persistent else 0  # never, or on disconnecting
 
 
 class Will(NamedTuple):
@@ -68,11 +49,12 @@ class Link(aiomqtt.Client):
         session: Session | None,
         will: Will | None,
     ) -> None:
-        kept = bool(session and session.persistent)
+        kept, named = bool(session and session.persistent), session or will
         super().__init__(
             broker.host,
             broker.port,
-            identifier=session.identity if session else will and will.identity,
+            # A broker may refuse an empty one.
+            identifier=named.identity if named else f"streamq{secrets.token_hex(8)}",
             username=broker.username,
             password=broker.password,
             protocol=aiomqtt.ProtocolVersion.V5 if version5 else aiomqtt.ProtocolVersion.V311,
@@ -89,7 +71,7 @@ class Link(aiomqtt.Client):
         self.broker, self.version5, self.session_present = broker, version5, False
         self._deliver = deliver
         self._complaints: list[str] = []
-        self._paused = self._arrived = self._behind = self._unreadable = False
+        self._paused = self._arrived = self._behind = self._unreadable = self._closed = False
         self._by_hand = session is not None
         self._client.manual_ack_set(self._by_hand)
         self._client.on_socket_register_write = self._client.on_socket_unregister_write = None
@@ -121,7 +103,7 @@ class Link(aiomqtt.Client):
         except aiomqtt.MqttError:
             raise self.broker.lost() from None
         for topic, code in zip(topics, codes, strict=False):
-            if getattr(code, "value", 0) >= 0x80:
+            if not qos <= getattr(code, "value", 0) < 0x80:
                 raise self.broker.denied(topic)
 
     def forget(self, topic: str) -> None:
@@ -198,8 +180,11 @@ class Link(aiomqtt.Client):
         self._loop.call_soon_threadsafe(self._start)
 
     def _start(self) -> None:
-        self._misc_task = self._loop.create_task(self._misc_loop())
-        self._watch()
+        if self._closed:  # aiomqtt connects on a thread, which outlives a cancelled call
+            self._client._sock_close()
+        else:
+            self._misc_task = self._loop.create_task(self._misc_loop())
+            self._watch()
 
     def _on_connect(self, client: paho.Client, userdata: Any, flags: Any, *rest: Any) -> None:
         self.session_present = flags.session_present
@@ -247,9 +232,11 @@ class Link(aiomqtt.Client):
             failure = self.broker.failure(cause)
             # amqtt can take an MQTT 5 greeting for the start of a longer one, and wait.
             raise (NotMqtt5(str(failure)) if self._client.socket() else failure) from None
+        if self._client.socket() is None:
+            self._end(None)  # aiomqtt forgets a hang-up that came along with the acceptance
 
     async def _close(self) -> None:
-        self._deliver = None
+        self._deliver, self._closed = None, True
         self.pause(False)
         try:
             if self._client.is_connected():

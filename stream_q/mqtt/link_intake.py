@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 
 from stream_q.mqtt import link
 from stream_q.mqtt.broker import Broker
-from stream_q.mqtt.messages import BATCH_BYTES, BATCH_MESSAGES, Message
+from stream_q.mqtt.messages import BATCH_BYTES, BATCH_MESSAGES, Message, Received
+from stream_q.mqtt.session import Session
 
 
 class LinkIntake:
@@ -56,7 +57,7 @@ class LinkIntake:
         task.add_done_callback(lambda _: self._wake.set())
         self._tasks.append(task)
 
-    def _deliver(self, message: link.Received) -> None:
+    def _deliver(self, message: Received) -> None:
         self._waiting.append(message)
         self._bytes += len(message.payload)
         self._wake.set()
@@ -65,9 +66,7 @@ class LinkIntake:
 
 
 @asynccontextmanager
-async def connect(
-    broker: Broker, session: link.Session, version5: bool
-) -> AsyncIterator[LinkIntake]:
+async def connect(broker: Broker, session: Session, version5: bool) -> AsyncIterator[LinkIntake]:
     intake = LinkIntake()
     async with link.connect(broker, intake._deliver, version5=version5, session=session) as opened:
         intake._link = opened

@@ -20,8 +20,9 @@ SAFE = """\
 max_queued_messages 10000000
 # The window of an MQTT 3.1.1 client, which cannot ask for its own. The default is 20.
 max_inflight_messages 1000
-# Keep QoS 0 messages too while the learner is away.
-queue_qos0_messages true
+# Keep QoS 0 messages for the learner as if they had come at QoS 1. (queue_qos0_messages keeps
+# them too, but each one uses up a place in its window, until no QoS 1 message gets through.)
+upgrade_outgoing_qos true
 # Without this, a reply can wait 40 ms for an acknowledgement that TCP holds back.
 set_tcp_nodelay true
 # Twice the learner's limit, so that the learner can still show an oversized message as a reject.

@@ -2,7 +2,8 @@
 
 Identical transitions are legitimate, so content alone proves nothing. But a resumed session
 starts with its unacknowledged messages, in their old order, under their old packet ids and with
-DUP set. So the ones that we already stored are a run at the end of our own record.
+DUP set. So the ones that we already stored come first, and in the order of our own record. There
+can be gaps, as the broker leaves out any that have expired.
 
 Packet ids wrap at 65,535, so the record must be shorter than that, and yet cover every
 acknowledgement that the broker has not read. `AckWindow` keeps both true.
@@ -32,28 +33,26 @@ class Redelivery:
     """Sorts the messages of one connection, given the fingerprints stored before it."""
 
     def __init__(self, tail: list[int]) -> None:
-        self._tail = tail
-        self._next: int | None = None
+        self._places = {fingerprint: place for place, fingerprint in enumerate(tail)}
+        self._last = -1  # the place of the latest message that came again
 
     def split(self, messages: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Message]]:
         """The messages that are new, and those that are already stored."""
         new: list[Message] = []
         again: list[Message] = []
         for index, message in enumerate(messages):
-            if not self._tail:
+            if not self._places:
                 return [*new, *messages[index:]], again
             (again if message.packet_id and self._continues(message) else new).append(message)
         return new, again
 
     def _continues(self, message: Message) -> bool:
         (fingerprint,) = fingerprints([message])
-        if self._next is None and fingerprint in self._tail:
-            self._next = len(self._tail) - 1 - self._tail[::-1].index(fingerprint)
-        at = self._next
-        if message.duplicate and at is not None and self._tail[at : at + 1] == [fingerprint]:
-            self._next = at + 1
+        place = self._places.get(fingerprint, -1)
+        if message.duplicate and place > self._last:
+            self._last = place
             return True
-        self._tail = []
+        self._places = {}
         return False
 
 

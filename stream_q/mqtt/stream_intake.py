@@ -8,8 +8,8 @@ from functools import cache
 import mqtt5
 
 from stream_q.mqtt.broker import CONNECT_TIMEOUT, KEEPALIVE, Broker, Unreachable, Unreadable
-from stream_q.mqtt.link import RECEIVE_MAXIMUM, Session
 from stream_q.mqtt.messages import BATCH_BYTES, BATCH_MESSAGES, Message
+from stream_q.mqtt.session import RECEIVE_MAXIMUM, Session
 
 
 @cache
@@ -73,7 +73,10 @@ class StreamIntake:
                     packet, size = mqtt5.read(view[at:])
                 except IndexError:  # the rest has not arrived
                     break
-                except ValueError as error:
+                except BaseException as error:
+                    # On text that is not UTF-8 the codec panics, with a class that has no import.
+                    if type(error).__name__ not in ("ValueError", "PanicException"):
+                        raise
                     if messages:
                         break
                     raise Unreadable(
@@ -97,7 +100,7 @@ class StreamIntake:
             self._accepted, self.session_present = True, packet.session_present
             self._keepalive = packet.server_keep_alive or KEEPALIVE
         elif isinstance(packet, mqtt5.SubAckPacket):
-            if int(packet.reason_codes[0]) >= 0x80:
+            if not 1 <= int(packet.reason_codes[0]) < 0x80:
                 raise self._broker.denied(self._topic)
             self._granted()
         elif isinstance(packet, mqtt5.DisconnectPacket):

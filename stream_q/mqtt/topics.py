@@ -23,12 +23,9 @@ class Topics:
     prefix: str = PREFIX
 
     def __post_init__(self) -> None:
-        try:
-            check_name(self.table)
-            for level in self.prefix.split("/"):
-                check_name(level, "prefix")
-        except ValueError as error:
-            raise UsageError(f"Choose another name: {error}.") from None
+        check_name(self.table)
+        for level in self.prefix.split("/"):
+            check_name(level, "prefix")
         if self.pattern.startswith(("$share/", "$queue/")):
             raise UsageError(
                 "A shared subscription deals messages out among learners, which breaks their "

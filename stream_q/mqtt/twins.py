@@ -8,7 +8,8 @@ import secrets
 from contextlib import suppress
 
 from stream_q.mqtt.broker import Refused
-from stream_q.mqtt.link import Link, Received
+from stream_q.mqtt.link import Link
+from stream_q.mqtt.messages import Received
 
 _PATIENCE = 2.0
 

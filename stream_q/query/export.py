@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from stream_q.core.errors import StreamQError, UsageError
-from stream_q.core.transitions import Row, decode
+from stream_q.core.transitions import Row, to_rows
 from stream_q.formats import c_header, logs, tables
 from stream_q.query.table import TableAt
 from stream_q.store import database, journal, labels, moments, recovery
@@ -63,7 +63,7 @@ def _rows(stored: Stored, stretches: list[tuple[Moment, Moment]]) -> Iterator[li
     for after, upto in stretches:
         actions = journal.settings_at(stored, upto).actions
         for batch in journal.transitions(stored, after.applied, upto.applied):
-            yield decode(batch, states, actions)
+            yield to_rows(batch, states, actions)
 
 
 @contextmanager

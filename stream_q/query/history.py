@@ -10,7 +10,7 @@ import numpy as np
 from stream_q.core.errors import UsageError
 from stream_q.core.labels import Label
 from stream_q.core.settings import FIELDS
-from stream_q.core.transitions import Batch, decode
+from stream_q.core.transitions import Batch, to_rows
 from stream_q.query.table import parse_state
 from stream_q.store import database, journal, labels, moments, recovery
 from stream_q.store.database import Stored
@@ -27,6 +27,7 @@ class _Trace:
         self.q = [0.0] * width
         self.tried: list[int] = []
         self.best: int | None = None
+        self.known = False
         self.updates = self.change_count = 0
         self.points: list[tuple[int, list[float]]] = []
         self.changes: deque[tuple[Moment | int, int | None, int | None, str]] = deque(
@@ -48,6 +49,7 @@ class _Trace:
     def jump(self, stored: Stored, moment: Moment, number: int, cause: str) -> None:
         table = recovery.recover(stored, moment).table
         self.q, self.tried = table.q[number].tolist(), np.flatnonzero(table.visits[number]).tolist()
+        self.known = bool(table.seen[number])
         self.points.append((moment.applied, self.q.copy()))
         self._rank(moment, cause)
 
@@ -78,8 +80,7 @@ def history(
         states = labels.parse(lines) if trace.changes else []
         return {
             "state": key,
-            "known": number is not None
-            and bool(recovery.recover(stored, moment).table.seen[number]),
+            "known": trace.known,
             "actions": list(settings.actions),
             "updates": trace.updates,
             "values": [{"applied": applied, "q": q} for applied, q in trace.points],
@@ -96,6 +97,7 @@ def _follow(stored: Stored, upto: Moment, number: int, trace: _Trace) -> None:
         if isinstance(item, Batch):
             found = np.flatnonzero(item.records["state"] == number)
             mine = item.records[found]
+            trace.known = trace.known or len(mine) > 0 or number in item.records["next_state"]
             columns = (applied + found + 1, mine["action"], mine["value"])
             for update in zip(*(column.tolist() for column in columns), strict=True):
                 trace.update(*update)
@@ -118,7 +120,7 @@ def _change(
     applied, transition = moment.applied, None
     if cause == "transition":
         batch = next(b for b in journal.transitions(stored, applied - 1, applied) if b.size)
-        transition = dict(zip(FIELDS, decode(batch, states, actions)[0], strict=False))
+        transition = dict(zip(FIELDS, to_rows(batch, states, actions)[0], strict=False))
     return {
         "applied": applied,
         "time": moments.iso(moment.time),

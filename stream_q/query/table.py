@@ -85,13 +85,10 @@ class TableAt:
         """The best tried action in a state, and its evidence. `known` is false for a new state."""
         key = parse_state(state, self.settings)
         number, width = labels.find(self._lines, key), len(self.actions)
-        if number is None or not self._table.seen[number]:
-            return self._evidence(key, np.zeros(width), np.zeros(width, np.int64)) | {
-                "known": False
-            }
-        return self._evidence(key, self._table.q[number], self._table.visits[number]) | {
-            "known": True
-        }
+        q, visits, known = np.zeros(width), np.zeros(width, np.int64), False
+        if number is not None and self._table.seen[number]:
+            q, visits, known = self._table.q[number], self._table.visits[number], True
+        return self._evidence(key, q, visits) | {"known": known}
 
     def _evidence(
         self, state: Label, q: NDArray[np.float64], visits: NDArray[np.int64]

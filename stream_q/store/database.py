@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,8 @@ from stream_q.store import lock
 
 FORMAT = 1
 FILE = "stream-q.db"
-WRITER_LOCK = "writer.lock"
+WRITER_LOCK, RETRAIN_LOCK = "writer.lock", "retrain.lock"
+_SHRINK_PAGES = 256
 _APPLICATION = int.from_bytes(b"StrQ")
 
 
@@ -47,6 +48,15 @@ class Database:
         # if one connection writes while another's commit runs a checkpoint, so they take turns.
         with _explained(self.folder, writing=True), self._turn, self.sql:
             yield
+
+    @contextmanager
+    def unsynced(self) -> Iterator[None]:
+        """A power cut may undo the transactions in this block, until a later one is synced."""
+        self.sql.execute("PRAGMA synchronous = NORMAL")
+        try:
+            yield
+        finally:
+            self.sql.execute("PRAGMA synchronous = FULL")
 
     def get(self, key: str, default: Any = None) -> Any:
         row = self.sql.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
@@ -88,8 +98,13 @@ class Database:
         self.sql.execute("DELETE FROM tables WHERE name IS NULL")
 
     def shrink(self) -> None:
-        """Give free pages back to the file system. Unlike VACUUM, this needs no second copy."""
-        self.sql.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+        """Give free pages back to the file system, in steps, so that a full disk will do."""
+        (free,) = self.sql.execute("PRAGMA freelist_count").fetchone()
+        for _ in range(0, free, _SHRINK_PAGES):
+            with self.transaction():
+                self.sql.executescript(
+                    f"PRAGMA incremental_vacuum({_SHRINK_PAGES}); PRAGMA wal_checkpoint;"
+                )
 
     def size(self) -> int:
         """Bytes in the database, without the write-ahead log's reusable space."""
@@ -147,15 +162,18 @@ def reading(folder: Path) -> Iterator[Database]:
 
 @contextmanager
 def writing(
-    folder: Path, *, create: bool = False, hold: str | None = WRITER_LOCK
+    folder: Path, *, create: bool = False, hold: Sequence[str] = (WRITER_LOCK,)
 ) -> Iterator[Database]:
     """A connection that can write. Whoever changes a table holds the writer's lock."""
-    if create:
+    if sqlite3.sqlite_version_info < (3, 24):
+        raise StreamQError(f"This Python has SQLite {sqlite3.sqlite_version}. Use 3.24 or later.")
+    if create and not folder.is_dir():
         folder.mkdir(parents=True, exist_ok=True)
+        sync_folder(folder.parent)
     path = folder / FILE if create else _existing(folder)
     with _explained(folder, writing=True), ExitStack() as stack:
-        if hold:
-            _hold(stack, folder / hold)
+        for name in hold:
+            _hold(stack, folder / name)
         sql = sqlite3.connect(
             path, timeout=30, isolation_level="IMMEDIATE", check_same_thread=False
         )
@@ -169,6 +187,16 @@ def writing(
         yield Database(
             folder, sql, stack.enter_context(closing(lock.Lock(folder / "turn.lock", 30)))
         )
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in a folder survive a power cut. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _hold(stack: ExitStack, path: Path) -> None:
@@ -216,7 +244,9 @@ def _format(sql: sqlite3.Connection, folder: Path) -> int | None:
 def _create(sql: sqlite3.Connection) -> None:
     schema = Path(__file__).with_name("schema.sql").read_text()
     sql.executescript(
-        f"PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN; {schema}"
+        # Large batches write and read faster on 8 KiB pages; on larger ones small commits slow.
+        "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+        f"BEGIN; {schema}"
         f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT}; COMMIT;"
     )
 

@@ -4,19 +4,31 @@ That works the same on every platform, between threads too, and ends with its pr
 """
 
 import sqlite3
+import time
 from pathlib import Path
+
+_POLL_SECONDS = 0.0005
 
 
 class Lock:
     """Taking it raises a busy sqlite3.OperationalError if it is not free within `patience`."""
 
     def __init__(self, path: Path, patience: float) -> None:
-        self._sql = sqlite3.connect(
-            path, timeout=patience, isolation_level=None, check_same_thread=False
-        )
-        self._prepared = False
+        self._sql = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+        self._patience, self._prepared = patience, False
 
     def __enter__(self) -> None:
+        # SQLite's own waiting backs off to 100 ms, and would miss a busy learner's short pauses.
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return self._take()
+            except sqlite3.OperationalError as error:
+                if not is_busy(error) or time.monotonic() > deadline:
+                    raise
+            time.sleep(_POLL_SECONDS)
+
+    def _take(self) -> None:
         if not self._prepared:
             self._sql.execute("PRAGMA journal_mode = MEMORY")
             self._prepared = True
@@ -30,7 +42,7 @@ class Lock:
 
 
 def is_busy(error: sqlite3.OperationalError) -> bool:
-    return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
 def is_held(path: Path) -> bool:

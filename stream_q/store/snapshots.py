@@ -63,6 +63,8 @@ def load(stored: Stored, snapshot: Snapshot, rows: int, width: int) -> Table | N
         for part, (data,) in zip(_parts(table, snapshot.rows), found, strict=True):
             part[:] = data
             checksum = zlib.crc32(data, checksum)
+    except sqlite3.OperationalError:
+        raise  # it could not be read just now, which is no damage
     except (sqlite3.DatabaseError, ValueError, TypeError):
         return None
     return table if checksum == snapshot.checksum else None

@@ -90,6 +90,7 @@ def test_a_query_loads_no_network_or_compiler(data):
 
 
 def test_a_flag_beats_the_section_of_the_table_that_is_trained(data, tmp_path):
-    (tmp_path / "q.toml").write_text("alpha = 1\n[tables.default]\nalpha = 0.2\ngamma = 0.2\n")
+    text = "alpha = 1\ngamma = 0.5\n[tables.default]\nalpha = 0.2\ngamma = 0.2\n"
+    (tmp_path / "q.toml").write_text(text)
     run("train", "-", "--config", tmp_path / "q.toml", "--data", data, "--gamma", 0.5, input=LOG)
     assert (open_table(data).settings.alpha, open_table(data).settings.gamma) == (0.2, 0.5)

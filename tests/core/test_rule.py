@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from stream_q import q_learning
 from stream_q.core import rule
+from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.table import Table
-from stream_q.core.transitions import Numbering, decode, encode, make_row
+from stream_q.core.transitions import make_row, to_batch, to_rows
 from tests.support.reference import fold, stream
 
 ROWS = st.lists(
@@ -70,7 +71,7 @@ def test_a_bad_argument_is_named(change, named):
 def learned(rows, size, **options):
     settings, states, table = Settings().updated(options), Numbering(), Table(0, 4)
     for start in range(0, len(rows), size):
-        batch, _ = encode(rows[start : start + size], states, {a: a for a in range(4)})
+        batch, _ = to_batch(rows[start : start + size], states, {a: a for a in range(4)})
         table.reserve(len(states.labels))
         table.learn(batch, settings)
     return {s: dict(enumerate(table.q[i].tolist())) for i, s in enumerate(states.labels)}
@@ -115,8 +116,49 @@ def test_the_compiled_rule_gives_the_same_bits(monkeypatch):
 def test_restoring_recorded_values_equals_learning_them():
     states, live, restored = Numbering(), Table(20, 4), Table(20, 4)
     _, rows = masked_stream()
-    batch, _ = encode(rows, states, {a: a for a in range(4)})
+    batch, _ = to_batch(rows, states, {a: a for a in range(4)})
     live.learn(batch, Settings())
     restored.restore(batch)
     assert restored.q.tolist() == live.q.tolist()
-    assert decode(batch.cut(10, 50), states.labels, range(4)) == rows[10:50]
+    assert to_rows(batch.cut(10, 50), states.labels, range(4)) == rows[10:50]
+
+
+@pytest.mark.parametrize(("states", "width"), [(20, 4), (30_000, 4), (3000, 12)])
+def test_every_size_of_table_learns_alike(states, width):
+    plain = [
+        (*row, [row[0] % width, 0] if i % 5 == 0 else None)
+        for i, row in enumerate(stream(5000, states=states, actions=width))
+    ]
+    plain += [(row[3], *row[1:3], row[0], *row[4:]) for row in plain]
+    rows = [make_row(*row[:4], bool(row[4]), False, row[5]) for row in plain]
+    numbers, table = Numbering(), Table(states, width)
+    table.learn(to_batch(rows, numbers, {a: a for a in range(width)})[0], Settings())
+    found = {s: dict(enumerate(table.q[i].tolist())) for i, s in enumerate(numbers.labels)}
+    assert found == fold(plain, range(width))
+
+
+@pytest.mark.parametrize(
+    "odd", [-1, 0, 10**6, 10**30, "a", (4, 3, 0.0, 4, False), (5, -1, 0.0, 5, False)], ids=str
+)
+@pytest.mark.parametrize("room", [70, 1000])
+def test_rows_are_numbered_in_bulk_as_they_are_one_by_one(odd, room):
+    rows = [(s * 7, a, r, n, bool(d)) for s, a, r, n, d in stream(900, states=60, actions=3)]
+    rows[450] = odd if type(odd) is tuple else (odd, 0, 1.0, 9999, False)
+
+    def numbered(size):
+        states, records, refused = Numbering(), b"", []
+        states.room = room
+        for start in range(0, len(rows), size):
+            batch, why = to_batch(rows[start : start + size], states, {0: 0, 1: 1, 2: 2})
+            records += batch.records.tobytes()
+            refused += [(start + index, text) for index, text in why.items()]
+        return states.labels, records, refused
+
+    assert numbered(150) == numbered(1)
+
+
+def test_a_forgotten_state_is_numbered_anew():
+    states = Numbering()
+    assert states.of_ids(np.array([3, 5, 3, 10**12])).tolist() == [0, 1, 0, 2]
+    states.truncate(1)
+    assert states.of_ids(np.array([6, 5, -1])).tolist() == [1, 2, 3]

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_q.formats.messages import decode, simple
+from stream_q.formats.models import reason
 from stream_q.formats.rows import Bad, Shape
 
 ROW = (0, 1, -0.1, 5, True)
@@ -65,7 +66,7 @@ def test_one_bad_row_does_not_spoil_its_batch():
 
 
 @pytest.mark.parametrize(
-    ("payload", "reason"),
+    ("payload", "cause"),
     [
         (b"\xff\xfe", "not UTF-8"),
         (b"", "empty"),
@@ -81,6 +82,7 @@ def test_one_bad_row_does_not_spoil_its_batch():
         (b"[" * 9 + b"]" * 9, "nested deeper"),
         (b"[" * 100_000, "nested deeper"),
         (b'["' + b"x" * 1025 + b'",1,1,1,0]', "1024 bytes"),
+        (json.dumps([["\x01" * 90] * 2, 1, 1, 1, 0]).encode(), "1024 bytes"),
         (b"[0,1,1,1,0]" + b" " * 2**24, "16 MiB"),
         (b'{"state": 0, "action": 1, "next_state": 1}', "reward is missing"),
         (b'{"source": "a/b", "seq": 0, "transitions": []}', "source"),
@@ -88,9 +90,9 @@ def test_one_bad_row_does_not_spoil_its_batch():
     ],
     ids=lambda value: str(value)[:24],
 )
-def test_bad_input_is_one_reject_that_names_its_cause(payload, reason):
+def test_bad_input_is_one_reject_that_names_its_cause(payload, cause):
     (bad,) = rows(payload)
-    assert reason in bad.reason
+    assert cause in bad.reason
     assert simple(payload) is None
 
 
@@ -105,10 +107,30 @@ FIVES = st.lists(st.integers(0, 1) | ATOMS, min_size=5, max_size=5)
 PAYLOADS = st.binary() | (VALUES | FIVES | st.lists(FIVES)).map(lambda v: json.dumps(v).encode())
 
 
+def thorough(item):
+    return Shape().validated(Shape().values(item))
+
+
 @settings(max_examples=600)
 @given(PAYLOADS, st.none() | st.integers(0, 40))
 def test_any_bytes_give_rows_or_rejects_and_the_fast_path_agrees(payload, cut):
     found = rows(payload[:cut])
     assert all(isinstance(row, Bad) or len(row) in (5, 7) for row in found)
     if fast := simple(payload[:cut]):
-        assert repr(fast) == repr(found) == repr([Shape().row(list(row)) for row in fast])
+        assert repr(fast) == repr(found) == repr([thorough(list(row)) for row in fast])
+
+
+USUAL = st.sampled_from([0, 1, 1.0, "0", "1", " 1", "1.0", "a", "", "nan", True, None, [2, "3"]])
+
+
+@settings(max_examples=600)
+@given(st.lists(USUAL, min_size=5, max_size=5), st.sampled_from([None, "d", "trunc", "other"]))
+def test_the_short_way_to_a_row_agrees_with_the_model(values, last_key):
+    def outcome(way):
+        try:
+            return repr(way(item))
+        except ValueError as error:
+            return reason(error)
+
+    item = dict(zip(["s", "a", "r", "s2", last_key], values, strict=True)) if last_key else values
+    assert outcome(Shape().row) == outcome(thorough)

@@ -2,9 +2,11 @@ import pytest
 
 from stream_q import StreamQError, open_table, query
 from stream_q.core import limits
+from stream_q.mqtt.messages import Received
 from stream_q.mqtt.topics import Topics
 from tests.support.offline import offline
 from tests.support.reference import as_dict, fold, stream
+from tests.support.wire import encoded
 
 ROWS = stream(60)
 
@@ -167,3 +169,27 @@ def test_a_number_too_long_for_a_label_is_a_reject(data):
         learner.commit([10**1100, 0, 0, 0, 0], [0, 10**1100, 0, 0, 0], [10**30, 0, 0, 0, 0])
     assert open_table(data).states == [10**30, 0]
     assert "1024 bytes" in query.rejects(data)[0]["reason"]
+
+
+def test_a_reject_from_a_long_batch_shows_its_own_row(data):
+    with offline(data, actions=4) as learner:
+        learner.commit([*ROWS, [7, 1, "much", 8, 0], [7, 9, 1, 8, 0]])
+    shown = [reject["payload"] for reject in query.rejects(data)]
+    assert shown == ['[7, 1, "much", 8, 0]', "[7, 9, 1.0, 8, false]"]
+
+
+def test_a_commit_keeps_the_order_of_each_table_across_its_topics(data):
+    topics = [f"{'ab'[i % 2]}/{i % 3}" for i in range(len(ROWS))]
+    with offline(data, {"topics": Topics(topic="{table}/+")}, actions=4) as learner:
+        learner.engine.commit(
+            [Received(t, encoded(r), 1, False, False) for t, r in zip(topics, ROWS, strict=True)]
+        )
+    assert as_dict(open_table(data, "b")) == fold(ROWS[1::2], range(4))
+
+
+@pytest.mark.parametrize(("retained", "counted"), [(True, 2), (False, 7)])
+def test_drops_count_from_the_brokers_stored_figure_or_else_from_zero(data, retained, counted):
+    with offline(data, actions=4) as learner:
+        learner.engine.note_dropped(5, retained)
+        learner.engine.note_dropped(7, False)
+    assert counters(data, "broker_dropped") == [counted]

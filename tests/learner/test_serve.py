@@ -208,3 +208,14 @@ def test_a_demo_on_a_learners_folder_leaves_its_session_alone(broker, serve, dat
     serve(broker)
     wait_for(lambda: applied(data) == 5)
     assert query.status(data)["sessions_lost"] == 0
+
+
+def test_qos_0_waits_for_an_absent_learner_and_blocks_nothing_after_it(broker, serve, data):
+    rows = stream(1200)  # more than the broker's window for MQTT 3.1.1
+    serve(broker, "--protocol", "3.1.1").stop()
+    with Peer(broker.port) as peer:
+        for row in rows:
+            peer.say(TOPIC, row, qos=int(row is rows[-1]))
+    serve(broker, "--protocol", "3.1.1")
+    wait_for(lambda: applied(data) == len(rows))
+    assert as_dict(open_table(data)) == fold(rows, range(4))

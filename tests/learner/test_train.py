@@ -179,3 +179,19 @@ def test_skipping_bad_rows_adds_no_action_and_hides_no_full_table(data, log):
         learn(data, log, skip_bad=True, max_cells=20)
     assert learn(data, log, options={"states": 20}, skip_bad=True)["actions"] == [0, 1, 2, 3]
     assert query.rejects(data)[0]["payload"].startswith("[99, 7")
+
+
+def test_a_long_retrain_is_exact_and_lets_the_write_ahead_log_be_reused(data):
+    rows, sizes = stream(30_000), []
+    with offline(data, actions=4) as learner:
+        for _ in range(30):
+            learner.commit(rows)
+
+    def watch(*_):
+        sizes.append((data / "stream-q.db-wal").stat().st_size)
+        if len(sizes) == 1:
+            assert "in use" in run("prune", 5, "--yes", "--data", data, code=1).stderr
+
+    retrain(data, "default", "half", {"gamma": 0.5}, at=890_001, progress=watch)
+    assert as_dict(open_table(data, "half")) == fold((rows * 30)[:890_001], range(4), gamma=0.5)
+    assert max(sizes) < 12_000_000  # the new journal has 26 MB

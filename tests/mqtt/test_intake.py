@@ -6,9 +6,9 @@ import pytest
 
 from stream_q.mqtt.broker import Broker, Unreachable
 from stream_q.mqtt.intake import open_intake
-from stream_q.mqtt.link import Received, Session
-from stream_q.mqtt.messages import BATCH_BYTES
+from stream_q.mqtt.messages import BATCH_BYTES, Received
 from stream_q.mqtt.redelivery import Redelivery, fingerprints
+from stream_q.mqtt.session import Session
 from tests.support.processes import TUNED, WEBSOCKETS
 from tests.support.wire import send
 
@@ -84,12 +84,13 @@ def message(packet_id, duplicate=True, payload=b"same"):
     [
         ([message(2), message(3), message(4)], [2, 3]),
         ([message(None, False), message(3)], [3]),
+        ([message(1), message(3), message(2)], [1, 3]),  # the second has expired
         ([message(4), message(1)], []),
         ([message(2, duplicate=False), message(3)], []),
         ([message(2, payload=b"other")], []),
     ],
 )
-def test_only_a_run_at_the_end_of_the_record_is_a_redelivery(arriving, skipped):
+def test_a_redelivery_comes_first_and_in_the_order_of_the_record(arriving, skipped):
     redelivery = Redelivery(fingerprints([message(1), message(2), message(3)]))
     again = [m.packet_id for one in arriving for m in redelivery.split([one])[1]]
     assert again == skipped

@@ -183,3 +183,10 @@ def test_plots_show_grids_comparisons_and_any_labels(nasty, tmp_path):
     assert "No transitions yet" in comments("grid", "empty")
     run("plot", "--data", nasty, "-o", tmp_path / "p.png")
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("state", "at", "known"), [("B", 0, False), ("B", 1, True), (-3, 2, False), (-3, 3, True)]
+)
+def test_history_knows_a_state_from_its_first_mention(small, state, at, known):
+    assert query.history(small, "default", state, at)["known"] is known

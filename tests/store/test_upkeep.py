@@ -5,6 +5,7 @@ import pytest
 from stream_q import StreamQError, open_table, query
 from stream_q.learner import upkeep
 from stream_q.learner.schedule import Schedule
+from stream_q.store import database, journal
 from tests.support.offline import offline
 from tests.support.processes import run, run_json
 from tests.support.reference import as_dict, fold, stream
@@ -90,3 +91,22 @@ def test_slow_snapshots_are_spaced_to_a_twentieth_of_the_time(monkeypatch):
                 clock[0] += 2
             spent += 2
     assert 45 < spent < 55
+
+
+def test_a_backup_does_not_land_beside_an_old_log(data, tmp_path):
+    with offline(data, actions=4):
+        (tmp_path / "stream-q.db-wal").touch()
+        assert "not overwritten" in run("backup", tmp_path, "--data", data, code=1).stderr
+
+
+def test_freeing_disk_needs_little_of_it(data):
+    with offline(data, actions=4) as learner:
+        for _ in range(30):
+            learner.commit(ROWS)
+    with database.writing(data) as db:
+        size = db.size()
+        with db.transaction():
+            journal.drop_through(db.table("default"), 15)
+        db.shrink()
+        assert (data / "stream-q.db-wal").stat().st_size < size / 4
+        assert (data / "stream-q.db").stat().st_size < 0.55 * size

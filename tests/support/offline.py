@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from stream_q.learner.config import Config
 from stream_q.learner.engine import Engine
 from stream_q.learner.notices import Notices
-from stream_q.mqtt.link import Received
+from stream_q.mqtt.messages import Received
 from stream_q.store import database
 from tests.support.wire import TOPIC, encoded
 

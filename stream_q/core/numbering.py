@@ -1,0 +1,66 @@
+"""States' labels to the numbers of their rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_q.core.labels import Label, brief, label
+
+_IDS_PER_STATE = 8
+
+
+class Numbering(dict[Label | None, int]):
+    """Gives each new state the next row number, so memory follows the states seen."""
+
+    def __init__(self, labels: Iterable[Label] = (), declared: int | None = None) -> None:
+        self.labels = list(labels)
+        super().__init__(zip(self.labels, range(len(self.labels)), strict=True))
+        self[None] = -1
+        self.declared = declared
+        self.room = 2**31 - 1
+        self._by_id = np.empty(0, np.int32)  # see `of_ids`; -1 where not known
+
+    def allows(self, state: Label | None) -> bool:
+        free = state is None or not self.declared
+        return free or (isinstance(state, int) and state in range(self.declared or 0))
+
+    def check(self, state: Label) -> None:
+        if self.declared and not self.allows(state):
+            raise ValueError(f"state {brief(state)} is not in the declared 0..{self.declared - 1}")
+
+    def __missing__(self, state: Label) -> int:
+        if self.declared:
+            self.check(state)
+        elif type(state) is int and state.bit_length() > 64:
+            label(state)  # raises if it is too long
+        number = len(self.labels)
+        if number >= self.room:
+            raise ValueError(f"no room for the new state {brief(state)}: raise --max-cells")
+        self[state] = number
+        self.labels.append(state)
+        return number
+
+    def of_ids(self, ids: NDArray[np.int64]) -> NDArray[np.int32]:
+        """The numbers of many whole-number states.
+
+        Small ids are remembered in an array too, since in a large dictionary every lookup waits
+        for memory.
+        """
+        if (held := len(self._by_id)) <= _IDS_PER_STATE // 2 * len(self):
+            more = np.full(_IDS_PER_STATE * len(self) - held, -1, np.int32)
+            self._by_id = np.concatenate((self._by_id, more))
+        small = (ids >= 0) & (ids < len(self._by_id))
+        numbers = self._by_id.take(ids, mode="clip")
+        if len(others := np.flatnonzero((numbers < 0) | ~small)):
+            numbers[others] = list(map(self.__getitem__, ids[others].tolist()))
+            new = others[small[others]]
+            self._by_id[ids[new]] = numbers[new]
+        return numbers
+
+    def truncate(self, size: int) -> None:
+        """Forget the latest states."""
+        while len(self.labels) > size:
+            del self[state := self.labels.pop()]
+            if isinstance(state, int) and 0 <= state < len(self._by_id):
+                self._by_id[state] = -1
