@@ -11,6 +11,7 @@ from benchmarks.harness import Bench
 SECTIONS: dict[str, Callable[[Bench], None]] = {
     "drain": throughput.drain,
     "batches": throughput.batches,
+    "forms": throughput.forms,
     "replay": throughput.replay,
     "latency": latency.round_trips,
     "devices": latency.devices,

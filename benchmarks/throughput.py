@@ -14,6 +14,7 @@ import numpy as np
 
 from benchmarks.harness import Bench, Figures, Rows, Samples, in_batches, ratio, transitions
 from stream_q import open_table
+from stream_q.core.settings import FIELDS
 from tests.support.processes import Process
 from tests.support.reference import as_dict, fold
 from tests.support.wire import TOPIC, encoded, send
@@ -42,18 +43,7 @@ def drain(bench: Bench) -> None:
 
     def peer(name: str) -> Figures:
         with bench.broker() as broker:
-            session = [
-                "mosquitto_sub",
-                "-p",
-                str(broker.port),
-                "-c",
-                "-i",
-                "peer",
-                "-q",
-                "1",
-                "-t",
-                TOPIC,
-            ]
+            session = f"mosquitto_sub -p {broker.port} -c -i peer -q 1 -t {TOPIC}".split()
             subprocess.run([*session, "-E"], check=True)
             send(broker.port, payloads)
             if name == "mosquitto_sub":
@@ -131,6 +121,30 @@ def batches(bench: Bench) -> None:
     )
     ratio(samples, OURS, LOOP)
     ratio(samples, FAST, LOOP)
+
+
+def forms(bench: Bench) -> None:
+    """The other forms of a message, singly and in batches of 1,000."""
+    rows = transitions(1_000_000)
+    named = [(f"room {s}", a, r, f"room {n}", d) for s, a, r, n, d in rows]
+    objects = [dict(zip(FIELDS, row, strict=False)) for row in rows]
+
+    def run(meant: Rows, items: Rows, size: int, numbered: bool = False) -> partial[Figures]:
+        count = len(items) if size > 1 else len(items) // 5
+        messages = in_batches(items[:count], size) if size > 1 or numbered else items[:count]
+        if numbered:
+            messages = [
+                {"source": "a", "seq": i * size, "transitions": m} for i, m in enumerate(messages)
+            ]
+        payloads = list(map(encoded, messages))
+        return partial(_ours, bench, payloads, count, fold(meant[:count], range(4)))
+
+    runs = {}
+    for size in (1, 1000):
+        runs[f"text labels, {size}"] = run(named, named, size)
+        runs[f"objects, {size}"] = run(rows, objects, size)
+        runs[f"numbered, {size}"] = run(rows, rows, size, numbered=True)
+    bench.compare(runs)
 
 
 def replay(bench: Bench) -> None:
