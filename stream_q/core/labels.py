@@ -10,6 +10,7 @@ import json
 import math
 import re
 import reprlib
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import TypeAlias
@@ -45,7 +46,8 @@ def label(value: object) -> Label:
         raise ValueError(f"a list label has 1 to {limits.LABEL_ITEMS} items, not {len(value)}")
     items = tuple(map(_scalar, value))
     # Spelling is slow, and takes at most six bytes for a character.
-    if 6 * len(repr(items)) > limits.LABEL_BYTES < len(spell(items).encode()):
+    may_be_long = 6 * len(repr(items)) > limits.LABEL_BYTES
+    if may_be_long and len(spell(items).encode()) > limits.LABEL_BYTES:
         raise ValueError(_TOO_LONG)
     return items
 
@@ -73,6 +75,7 @@ def _scalar(value: object) -> Scalar:
     if isinstance(value, float) and math.isfinite(value):
         return int(value) if value.is_integer() else float(value)
     if isinstance(value, str) and value:
+        value = unicodedata.normalize("NFC", value)  # systems differ in how they spell an accent
         if len(value.encode()) > limits.LABEL_BYTES:
             raise ValueError(_TOO_LONG)
         if whole := _WHOLE.fullmatch(value):
@@ -82,6 +85,8 @@ def _scalar(value: object) -> Scalar:
         return value.lower() if value.lower() in ("true", "false") else str(value)
     if hasattr(value, "item"):
         return _scalar(value.item())
+    if value is None or value == "":
+        raise ValueError("the label is empty")
     if isinstance(value, dict):
         raise ValueError("an object is not a label; give the table bins to turn it into a state")
     raise ValueError(f"{brief(value)} is not a label (a number, text or a short list of them)")

@@ -81,7 +81,10 @@ def _layout(head: Sequence[str], shape: Shape) -> Layout:
     splits = [(i, d, _split(line, d)) for i, line in enumerate(head) for d in _DELIMITERS]
     splits = [(i, d, cells) for i, d, cells in splits if len(cells) >= 3]
     if not splits:
-        raise ValueError("no row has columns separated by commas, semicolons, tabs or bars")
+        raise ValueError(
+            "it does not begin as JSON does, and no row has columns separated by commas, "
+            "semicolons, tabs or bars"
+        )
     for index, delimiter, cells in splits:
         cells = [cells[0].lstrip("# "), *cells[1:]]  # numpy.savetxt comments its header out
         if not any(map(_NUMBER.fullmatch, cells[1:])) and not shape.lacking(cells):

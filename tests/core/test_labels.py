@@ -101,3 +101,8 @@ def test_a_reading_in_any_form_is_one_state():
 def test_a_missing_reading_is_refused(value):
     with pytest.raises(ValueError, match="temperature"):
         state_of({"temperature": value, "window": 1}, BINS)
+
+
+def test_an_accent_is_one_label_however_it_is_encoded():
+    assert label("cafe\u0301") == "caf\u00e9"
+    assert label(["cafe\u0301", 1]) == label('["caf\u00e9", 1]')
