@@ -17,8 +17,7 @@ from stream_q.core.policy import best_or_fallback, legal_numbers
 from stream_q.core.settings import FIELDS, Settings
 from stream_q.core.transitions import Row
 from stream_q.formats import models
-from stream_q.formats.logs import as_json
-from stream_q.formats.rows import Shape
+from stream_q.formats.rows import Shape, as_json
 from stream_q.mqtt.broker import Broker
 from stream_q.mqtt.topics import PREFIX, Topics
 

@@ -47,8 +47,9 @@ class Numbering(dict[Label | None, int]):
         Small ids are remembered in an array too, since in a large dictionary every lookup waits
         for memory.
         """
-        if (held := len(self._by_id)) <= _IDS_PER_STATE // 2 * len(self):
-            more = np.full(_IDS_PER_STATE * len(self) - held, -1, np.int32)
+        held, allowed = len(self._by_id), _IDS_PER_STATE * len(self)
+        if allowed >= 2 * held:
+            more = np.full(allowed - held, -1, np.int32)
             self._by_id = np.concatenate((self._by_id, more))
         small = (ids >= 0) & (ids < len(self._by_id))
         numbers = self._by_id.take(ids, mode="clip")

@@ -13,7 +13,8 @@ from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE, Batch
 
 _INTERPRETED_ROWS = 2048  # as many as stay in the processor's cache as Python objects
-# Copying rows into lists beats viewing them, unless they are wide or few.
+_CELLS_PER_TRANSITION = 8  # a table with no more is copied whole
+# Copying single rows into lists beats viewing them, unless they are wide or few.
 _NARROW, _FEW = 8, 32
 
 Numbers = NDArray[np.integer]
@@ -68,12 +69,12 @@ class Table:
         columns = [column.tolist() for column in (states, actions, rewards, next_states, choices)]
         rule.update(q, settings.gamma, batch.legal.tolist(), values, alphas, *columns)
         batch.records["value"] = np.frombuffer(struct.pack(f"{batch.size}d", *values))
-        self.restore(batch)
+        self.restore(batch)  # as the rows may have been copies
 
     def _python_rows(self, states: Numbers, next_states: Numbers) -> tuple[Any, Numbers, Numbers]:
         """Rows in the form that Python is fastest on, and where among them these states are."""
         count = len(states)
-        if self.q.size <= _NARROW * count:
+        if self.q.size <= _CELLS_PER_TRANSITION * count:
             return self.q.tolist(), states, next_states
         both = np.concatenate((states, next_states))
         if self.width > _NARROW or count < _FEW:

@@ -100,9 +100,10 @@ def to_batch(
     for index, row in enumerate(rows):
         known = len(states.labels)
         try:
-            action, end, choices = actions[row[1]], row[4], []
+            action, end, choices = actions[row[1]], DONE if row[4] else 0, []
             if len(row) > 5:
-                end, choices = TRUNCATED * row[5], [actions[choice] for choice in row[6] or ()]
+                end = TRUNCATED if row[5] else end
+                choices = [actions[choice] for choice in row[6] or ()]
             state, next_state = states[row[0]], states[row[3]]
         except KeyError as error:
             refused[index] = unknown_action(error.args[0], actions)

@@ -10,14 +10,10 @@ from stream_q.core.errors import StreamQError, require_extra
 from stream_q.core.labels import brief, spell
 from stream_q.core.settings import FIELDS
 from stream_q.core.transitions import Row
+from stream_q.formats.rows import as_json
 from stream_q.formats.spreadsheet import MISSING, to_cell
 
 Chunks = Iterable[list[Row]]
-
-
-def as_json(row: Row) -> Any:
-    """A row as it goes into a message: an array, or an object where it needs more fields."""
-    return row if len(row) == 5 else dict(zip(FIELDS, row, strict=True))
 
 
 def _write_lines(chunks: Chunks, out: IO[bytes]) -> None:

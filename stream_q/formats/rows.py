@@ -32,8 +32,14 @@ class Bad(NamedTuple):
     text: str = ""  # the row, where nothing else holds it
 
 
+def as_json(row: Row) -> Any:
+    """A row as it goes into a message: an array, or an object where it needs more fields."""
+    return row if len(row) == 5 else dict(zip(FIELDS, row, strict=True))
+
+
 def excerpt(item: object) -> str:
-    """The start of a row that was bad, for its reject."""
+    """The start of a bad row, validated or as it came, for its reject."""
+    item = as_json(item) if isinstance(item, tuple) else item
     return json.dumps(item, default=str)[: limits.REJECT_BYTES]
 
 

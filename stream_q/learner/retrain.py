@@ -93,7 +93,10 @@ def _begin(
 
 
 def _read(original: Stored, after: Moment, upto: Moment) -> Iterator[Batch | Event]:
-    """`journal.read` in short reads, since the write-ahead log grows for as long as one lasts."""
+    """`journal.read` in short reads, since the write-ahead log grows for as long as one lasts.
+
+    They agree with each other, as only `prune` changes old entries, and it takes our lock.
+    """
     while after != upto:
         end, far = upto, after.applied + _WINDOW
         if far < upto.applied:

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,10 +100,14 @@ class Database:
     def shrink(self) -> None:
         """Give free pages back to the file system, in steps, so that a full disk will do."""
         (free,) = self.sql.execute("PRAGMA freelist_count").fetchone()
-        for _ in range(0, free, _SHRINK_PAGES):
-            with self.transaction():
-                self.sql.executescript(
-                    f"PRAGMA incremental_vacuum({_SHRINK_PAGES}); PRAGMA wal_checkpoint;"
+        for _ in range(free // _SHRINK_PAGES + 1):
+            with _explained(self.folder, writing=True), self._turn:
+                self.sql.executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES})")
+                busy, *_ = self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            if busy:
+                raise StreamQError(
+                    f"The history is deleted, but a long query still reads {self.folder}, so its "
+                    "space is not free yet. Run this again when the query has ended."
                 )
 
     def size(self) -> int:
@@ -190,8 +194,8 @@ def writing(
 
 
 def sync_folder(folder: Path) -> None:
-    """Make the names in a folder survive a power cut. Windows has no such call."""
-    if os.name == "posix":
+    """Make the names in a folder survive a power cut, where the system lets us."""
+    with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

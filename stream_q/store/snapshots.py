@@ -57,7 +57,7 @@ def listed(stored: Stored) -> list[Snapshot]:
 def load(stored: Stored, snapshot: Snapshot, rows: int, width: int) -> Table | None:
     """The snapshot as a table of this many rows, or None if it is damaged."""
     table, checksum = Table(rows, width), _seed(snapshot.moment)
-    query = "SELECT data FROM snapshot_parts WHERE snapshot_id = ? ORDER BY part"
+    query = "SELECT CAST(data AS BLOB) FROM snapshot_parts WHERE snapshot_id = ? ORDER BY part"
     try:
         found = stored.db.sql.execute(query, (snapshot.id,))
         for part, (data,) in zip(_parts(table, snapshot.rows), found, strict=True):

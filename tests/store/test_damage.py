@@ -27,7 +27,11 @@ def tamper(data, statement):
 
 @pytest.mark.parametrize(
     "damage",
-    ["UPDATE snapshot_parts SET data = zeroblob(length(data))", "DELETE FROM snapshot_parts"],
+    [
+        "UPDATE snapshot_parts SET data = zeroblob(length(data))",
+        "DELETE FROM snapshot_parts",
+        "UPDATE snapshot_parts SET data = CAST(x'ff' AS TEXT)",
+    ],
 )
 def test_a_damaged_snapshot_is_rebuilt_from_the_journal(data, caplog, damage):
     tamper(data, damage)

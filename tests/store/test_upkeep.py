@@ -110,3 +110,14 @@ def test_freeing_disk_needs_little_of_it(data):
         db.shrink()
         assert (data / "stream-q.db-wal").stat().st_size < size / 4
         assert (data / "stream-q.db").stat().st_size < 0.55 * size
+
+
+def test_space_that_a_reader_holds_is_not_reported_as_free(data):
+    with offline(data, actions=4) as learner:
+        learner.commit(ROWS)
+    with database.writing(data) as db, database.reading(data):
+        db.sql.execute("PRAGMA busy_timeout = 10")
+        with db.transaction():
+            journal.drop_through(db.table("default"), 1)
+        with pytest.raises(StreamQError, match="not free yet"):
+            db.shrink()
