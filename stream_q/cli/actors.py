@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_q.cli import output
 from stream_q.cli.app import option
-from stream_q.cli.output import number
+from stream_q.cli.output import counted, number
 from stream_q.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -76,30 +76,20 @@ def _argument(text: str) -> tuple[str, Any]:
 
 
 def show_run(run: dict[str, Any]) -> None:
+    last = counted(min(run["episodes"], 100), "episode")
     rows = [
         ("episodes", number(run["episodes"])),
         ("transitions", number(run["transitions"])),
-        (
-            "average reward",
-            f"{run['avg_reward']:.3f} over the last {min(run['episodes'], 100)} episodes",
-        ),
+        ("average reward", f"{run['avg_reward']:.3f} over the last {last}"),
         ("average steps", f"{run['avg_steps']:.1f}"),
     ]
     if "env" in run:
-        rows.append(
-            (
-                "greedy return",
-                f"{run['greedy_return']:.3f} over {run['greedy_episodes']:,} episodes",
-            )
-        )
+        trials = counted(run["greedy_episodes"], "episode")
+        rows.append(("greedy return", f"{run['greedy_return']:.3f} over {trials}"))
     else:
         print("The learned policy, with its path from the start in brackets:\n")
         output.grid(run["picture"], run["path"])
         print()
-        end = (
-            "to the goal"
-            if run["goal_reached"]
-            else "that do not reach the goal; try more --episodes"
-        )
-        rows.append(("greedy path", f"{len(run['path']) - 1} steps {end}"))
+        end = "to the goal" if run["goal_reached"] else "and no goal; try more --episodes"
+        rows.append(("greedy path", f"{counted(len(run['path']) - 1, 'step')} {end}"))
     output.table(None, rows)

@@ -15,6 +15,7 @@ app = typer.Typer(
     help="Exact, crash-proof Q-learning from live MQTT streams. Try: stream-q demo",
     epilog="Every option can also be set as STREAM_Q_NAME, or in a --config file.",
     no_args_is_help=True,
+    context_settings={"help_option_names": ["--help", "-h"]},
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
@@ -45,6 +46,11 @@ def option(text: str, *names: str, panel: str | None = None, **more: Any) -> Any
     return typer.Option(*names, help=text, rich_help_panel=panel, show_envvar=False, **more)
 
 
+def flag(text: str, *names: str, **more: Any) -> Any:
+    """An option that takes no value, and so shows no type."""
+    return option(text, *names, metavar="", **more)
+
+
 def _version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
@@ -55,7 +61,7 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[bool, option("Show the version.", "--version", callback=_version)] = False,
+    version: Annotated[bool, flag("Show the version.", "--version", callback=_version)] = False,
 ) -> None:
     pass
 

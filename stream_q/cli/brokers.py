@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_q.cli import output
-from stream_q.cli.app import app, command, option, run_async
+from stream_q.cli.app import app, command, flag, option, run_async
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import Connection, Json
 from stream_q.cli.output import emit
@@ -19,7 +19,7 @@ app.add_typer(_group, name="broker", rich_help_panel=_PANEL)
 
 @command(lambda name, **details: _group.callback(invoke_without_command=True, **details))
 def broker(
-    port: Annotated[int, option("The port on 127.0.0.1.", min=1, max=65535)] = 1883,
+    port: Annotated[int, option("The port on 127.0.0.1.", metavar="PORT", min=1, max=65535)] = 1883,
     dir: Annotated[Path, option("Where it keeps sessions and queued messages.")] = Path(
         "stream-q-broker"
     ),
@@ -28,20 +28,23 @@ def broker(
     from stream_q.mqtt import mosquitto
 
     program = mosquitto.find()
+    mosquitto.check_port(port)
     os.execv(program, [program, "-c", str(mosquitto.local_config(dir, port))])
 
 
 @command(_group.command)
 def init(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.", metavar="DIR")],
-    lan: Annotated[
-        bool, option("Listen to the network, with passwords and roles.", "--lan")
-    ] = False,
+    lan: Annotated[bool, flag("Listen to the network, with passwords and roles.", "--lan")] = False,
     tls_host: Annotated[
-        list[str] | None, option("Use TLS, with a certificate for this name or address.")
+        list[str] | None,
+        option("Use TLS, with a certificate for this name or address.", metavar="HOST"),
     ] = None,
     port: Annotated[
-        int | None, option("The port.", min=1, max=65535, show_default="1883, or 8883 with TLS")
+        int | None,
+        option(
+            "The port.", metavar="PORT", min=1, max=65535, show_default="1883, or 8883 with TLS"
+        ),
     ] = None,
     prefix: Annotated[str, option("The first level of all topics.")] = "stream-q",
     mounted_at: Annotated[Path | None, option("Where a container will see the folder.")] = None,

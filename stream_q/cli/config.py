@@ -8,7 +8,8 @@ from typing import Any
 
 from stream_q.core.errors import UsageError
 
-_NOT_OPTIONS = {"bins", "fields", "tables", "password", "token"}
+_SECTIONS = {"bins", "fields", "tables"}
+_NOT_OPTIONS = _SECTIONS | {"password", "token"}
 
 
 @dataclass
@@ -59,6 +60,10 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check(path: Path, values: Mapping[str, Any], known: set[str]) -> None:
+    for name, value in values.items():
+        if isinstance(value, dict) and name in known - _SECTIONS:
+            advice = " Did you mean [tables.NAME]?" * (name == "table")
+            raise UsageError(f"In {path}, {name} takes one value and is no section.{advice}")
     for name in sorted(values.keys() - known):
         from difflib import get_close_matches
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_q.cli import output, reports
-from stream_q.cli.app import command, option, run_async
+from stream_q.cli.app import command, flag, option, run_async
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import (
     CELLS,
@@ -24,7 +24,7 @@ from stream_q.cli.options import (
     Where,
     table_settings,
 )
-from stream_q.cli.output import emit
+from stream_q.cli.output import counted, emit
 from stream_q.core.errors import UsageError
 
 _PANEL = "Learn from logs"
@@ -76,9 +76,10 @@ def train(
             max_cells=max_cells,
             progress=stack.enter_context(output.progress()),
         )
+    learned = f"Learned {counted(done['rows'], 'transition')} in {_passes(done)}"
     text = (
-        f"Learned {done['rows']:,} transitions in {_passes(done)}. Table {where.table} has "
-        f"{done['states']:,} states and {len(done['actions']):,} actions."
+        f"{learned if files else f'Started from {start_from}'}. Table {where.table} has "
+        f"{counted(done['states'], 'state')} and {counted(len(done['actions']), 'action')}."
     )
     emit(done, json, lambda _: print(text))
 
@@ -92,7 +93,7 @@ def publish(
     table: Table = "default",
     field: Fields = None,
     again: Annotated[
-        bool, option("Send it all, even if the learner has had this file.", "--again")
+        bool, flag("Send it all, even if the learner has had this file.", "--again")
     ] = False,
     source: Annotated[
         str | None, option("The name to resume under.", show_default="from the content")
@@ -118,11 +119,8 @@ def publish(
                     )
 
     done = run_async(run())
-    emit(
-        done,
-        json,
-        lambda _: print(f"Sent {done['sent']:,} of {done['rows']:,} rows; all have their receipt."),
-    )
+    text = f"Sent {done['sent']:,} of {counted(done['rows'], 'row')} to table {table}."
+    emit(done, json, lambda _: print(text, "All have their receipt."))
 
 
 @command(rich_help_panel=_PANEL)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from stream_q.cli import output
 from stream_q.cli.actors import Actor, show_run
-from stream_q.cli.app import command, option, run_async
+from stream_q.cli.app import command, flag, option, run_async
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import (
     CELLS,
@@ -54,11 +54,14 @@ def demo(
         option("Keep the table here.", metavar="DIR", show_default="a temporary folder"),
     ] = None,
     table: Table = "default",
-    dashboard: Annotated[bool, option("Watch it in a browser.", "--dashboard")] = False,
+    dashboard: Annotated[bool, flag("Watch it in a browser.", "--dashboard")] = False,
     port: Port = 8080,
     json: Json = False,
 ) -> None:
-    """A broker, a learner and a grid-world actor, all in one. Start here."""
+    """A broker, a learner and a grid-world actor, all in one. Start here.
+
+    It brings its own broker, unless --broker or STREAM_Q_BROKER names one.
+    """
     import asyncio
     import logging
     import secrets
@@ -199,7 +202,9 @@ def dashboard(
     host: Annotated[
         str, option("The address to listen on. Beyond loopback it needs a token.")
     ] = "127.0.0.1",
-    allow_host: Annotated[list[str] | None, option("A further host name to answer to.")] = None,
+    allow_host: Annotated[
+        list[str] | None, option("A further host name to answer to.", metavar="NAME")
+    ] = None,
     token_file: Annotated[
         Path | None, option("Holds the token, unless STREAM_Q_TOKEN does; made if missing.")
     ] = None,

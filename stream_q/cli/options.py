@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from stream_q.cli.app import option
+from stream_q.cli.app import flag, option
 from stream_q.cli.config import ConfigFile
 from stream_q.core import limits
 from stream_q.core.errors import UsageError
@@ -18,7 +18,7 @@ DATA = Path("stream-q-data")
 
 Data = Annotated[Path, option("The data folder.", metavar="DIR")]
 Table = Annotated[str, option("The table's name.", metavar="NAME")]
-Json = Annotated[bool, option("Print JSON.", "--json")]
+Json = Annotated[bool, flag("Print JSON.", "--json")]
 At = Annotated[
     str | None, option("A transition count, a time, an age (10m) or a tag.", metavar="MOMENT")
 ]
@@ -182,13 +182,13 @@ class Exploration:
 @dataclass
 class Reading:
     skip_bad: Annotated[
-        bool, option("Keep bad rows as rejects, and go on.", "--skip-bad", panel="File")
+        bool, flag("Keep bad rows as rejects, and go on.", "--skip-bad", panel="File")
     ] = False
     decimal: Annotated[
         str | None, option("The decimal mark of a CSV file: . or ,", panel="File")
     ] = None
     keep_spaces: Annotated[
-        bool, option("Spaces around a CSV label are part of it.", "--keep-spaces", panel="File")
+        bool, flag("Spaces around a CSV label are part of it.", "--keep-spaces", panel="File")
     ] = False
 
 
@@ -199,7 +199,7 @@ class Repeats:
     ] = None
     until_stable: Annotated[
         bool,
-        option(
+        flag(
             "Repeat until nothing changes, up to --passes or 1,000.",
             "--until-stable",
             panel="Learning",

@@ -35,6 +35,10 @@ def number(value: float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def share(value: float | None) -> str:
     return "-" if value is None else f"{value:.0%}"
 

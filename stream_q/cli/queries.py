@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_q.cli import output, reports
-from stream_q.cli.app import command, option
+from stream_q.cli.app import command, flag, option
 from stream_q.cli.options import At, GridOption, Json, Where
 from stream_q.cli.output import emit
 from stream_q.core.errors import UsageError, require_extra
@@ -24,7 +24,7 @@ Limit = Annotated[int, option("How many to list.")]
 def status(
     where: Where,
     at: At = None,
-    all: Annotated[bool, option("List every table.", "--all")] = False,
+    all: Annotated[bool, flag("List every table.", "--all")] = False,
     json: Json = False,
 ) -> None:
     """Counters, signs of loss, and whether the table is learning."""
@@ -54,7 +54,7 @@ def show(
     search: Annotated[str | None, option("Only states that contain this text.")] = None,
     min_visits: Annotated[int, option("Only states with this many visits.")] = 0,
     sort: Annotated[str, option("state, or largest first: value, visits or margin.")] = "state",
-    reverse: Annotated[bool, option("Sort the other way.", "--reverse")] = False,
+    reverse: Annotated[bool, flag("Sort the other way.", "--reverse")] = False,
     limit: Annotated[int, option("States to a page; 0 for all.")] = 50,
     page: Annotated[int, option("Which page.")] = 1,
     grid: GridOption = None,
@@ -125,9 +125,9 @@ def export(
         Path | None, option("A file to write.", "--output", "-o", show_default="stdout")
     ] = None,
     transitions: Annotated[
-        bool, option("Write the journal, for `train` to read.", "--transitions")
+        bool, flag("Write the journal, for `train` to read.", "--transitions")
     ] = False,
-    json: Annotated[bool, option("The same as --format json.", "--json")] = False,
+    json: Annotated[bool, flag("The same as --format json.", "--json")] = False,
 ) -> None:
     """Write the table, its policy as a C header, or its transitions."""
     from stream_q.cli.output import note

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stream_q.cli.output import label, local_time, number, share, size, table
+from stream_q.cli.output import counted, label, local_time, number, share, size, table
+from stream_q.core.errors import see_rejects
 
 Result = dict[str, Any]
 
@@ -25,18 +26,16 @@ def _ago(seconds: float | None) -> str:
 
 
 def status(s: Result) -> None:
+    applied = counted(s["applied"], "transition")
     rows = [
         ("table", f"{s['table']} (alpha {s['alpha']:g}, gamma {s['gamma']:g})"),
         ("learner", "running" if s["running"] else "stopped"),
-        (
-            "applied",
-            f"{s['applied']:,} transitions, {s['rate']:,.1f}/s, last {_ago(s['idle_seconds'])}",
-        ),
-        ("rejected", number(s["rejected"]) + ("; see `stream-q rejects`" if s["rejected"] else "")),
+        ("applied", f"{applied}, {s['rate']:,.1f}/s, last {_ago(s['idle_seconds'])}"),
+        ("rejected", f"{s['rejected']:,}. {see_rejects(s['table'])}" if s["rejected"] else "0"),
         ("duplicates", number(s["duplicates"])),
         *((key, f"{s[key]:,} {text}") for key, text in _TROUBLE.items() if s[key]),
         ("episodes", number(s["episodes"])),
-        ("recent episodes", f"return {number(s['avg_reward'])}, {number(s['avg_steps'])} steps"),
+        ("recent episodes", f"return {number(s['avg_reward'])}, length {number(s['avg_steps'])}"),
         ("states", f"{s['states']:,}, with {share(s['coverage'])} of their actions tried"),
         ("TD error", number(s["td_error"])),
         ("policy changing", f"{share(s['policy_change'])} of recently updated states"),
@@ -107,8 +106,8 @@ def show(found: Result) -> None:
     table(heads, rows, right=range(2, len(heads)))
     more = f" Page {found['page']} of {found['pages']:,}: see --page." if found["pages"] > 1 else ""
     print(
-        f"\n{found['matching']:,} states after {found['applied']:,} transitions; "
-        f"- is untried.{more}"
+        f"\n{counted(found['matching'], 'state')} after "
+        f"{counted(found['applied'], 'transition')}; - is untried.{more}"
     )
 
 
@@ -118,8 +117,8 @@ def history(found: Result) -> None:
         print(f"State {state} is unknown: no transition has had it.")
         return
     print(
-        f"State {state}: {found['updates']:,} updates, "
-        f"{found['change_count']:,} changes of best action.\n"
+        f"State {state}: {counted(found['updates'], 'update')}, "
+        f"{counted(found['change_count'], 'change')} of best action.\n"
     )
     points, actions = found["values"], found["actions"][:10]
     shown = points[:: max(len(points) // 10, 1)]

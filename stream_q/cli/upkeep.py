@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_q.cli import output
-from stream_q.cli.app import command, option
+from stream_q.cli.app import command, flag, option
 from stream_q.cli.options import DATA, At, Data, Json, Where
 from stream_q.cli.output import emit
 from stream_q.core.errors import UsageError
@@ -17,10 +17,10 @@ _PANEL = "Look after the store"
 Moment = Annotated[str | None, typer.Argument(help="A transition count, a time, an age or a tag.")]
 
 
-def _one(moment: str | None, flag: str | None) -> str:
-    if (moment is None) == (flag is None):
+def _one(moment: str | None, named: str | None) -> str:
+    if (moment is None) == (named is None):
         raise UsageError("Name one moment: a transition count, a time, an age (1d) or a tag.")
-    return moment or flag or ""
+    return moment or named or ""
 
 
 @command(rich_help_panel=_PANEL)
@@ -28,7 +28,7 @@ def tag(
     name: Annotated[str, typer.Argument(help="The tag.")],
     where: Where,
     at: At = None,
-    delete: Annotated[bool, option("Remove the tag.", "--delete")] = False,
+    delete: Annotated[bool, flag("Remove the tag.", "--delete")] = False,
     json: Json = False,
 ) -> None:
     """Name a moment, and protect it from pruning."""
@@ -62,7 +62,7 @@ def prune(
     where: Where,
     moment: Moment = None,
     before: Annotated[str | None, option("The same as MOMENT.", "--before", "--at")] = None,
-    yes: Annotated[bool, option("Do not ask.", "--yes", "-y")] = False,
+    yes: Annotated[bool, flag("Do not ask.", "--yes", "-y")] = False,
     json: Json = False,
 ) -> None:
     """Free disk by dropping the history before a moment. The values stay as they are."""

@@ -149,7 +149,9 @@ class Channel:
             if self._outbox.waiting and self._loop.time() - self._heard_at > self._patience:
                 if self._patience == _LONGEST_PATIENCE / 2:
                     log.warning(
-                        "No receipt from a learner on %s yet; still trying.", self._transitions
+                        "No receipt for %s yet; still trying. Check that a learner runs with this "
+                        "--topic, and that this user may publish there.",
+                        self._transitions,
                     )
                 self._patience = min(2 * self._patience, _LONGEST_PATIENCE)
                 self._outbox.rewind()

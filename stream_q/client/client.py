@@ -50,6 +50,7 @@ class Client:
     ) -> None:
         if source is not None and not re.fullmatch(models.SOURCE_PATTERN, source):
             raise UsageError("A source has 1 to 64 letters, digits, dots, dashes and underscores.")
+        self.table = table
         self._broker, self._topics = Broker.of(broker), Topics(table, topic, prefix)
         self._outbox, self._view = Outbox(source), View(max_age)
         self._settings: Settings | None = None
@@ -89,7 +90,7 @@ class Client:
                     reply = await self._channel.read([])
             except TimeoutError:
                 raise StreamQError(
-                    f"No learner answers for table {self._topics.table!r} on {self._broker}. "
+                    f"No learner answers for table {self.table!r} on {self._broker}. "
                     "Start one with `stream-q serve --actions N`, or check --table and --prefix."
                 ) from None
             self._settings = Settings().updated(reply.settings or {})

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_q.client.client import Client
-from stream_q.core.errors import StreamQError
+from stream_q.core.errors import StreamQError, see_rejects
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import Row, to_batch
@@ -42,7 +42,7 @@ async def publish(
     if skipped:
         notes.append(f"The learner had {skipped:,} of these rows already. --again sends all anew.")
     if client.rejected:
-        notes.append(f"{client.rejected:,} rows were rejected. See `stream-q rejects`.")
+        notes.append(f"{client.rejected:,} rows were rejected. {see_rejects(client.table)}")
     counts = {"rows": total, "sent": client.confirmed, "already_there": skipped}
     return counts | {"rejected": client.rejected, "notes": notes}
 

@@ -1,5 +1,6 @@
 """Errors meant for users: each names its cause and the next step."""
 
+import shlex
 from importlib.util import find_spec
 
 
@@ -18,3 +19,9 @@ def require_extra(extra: str, *modules: str) -> None:
             f"This needs the '{extra}' extra. In the stream_q checkout, run: "
             f"pip install '.[{extra}]'"
         )
+
+
+def see_rejects(table: str) -> str:
+    """Where to read why something was rejected."""
+    option = "" if table == "default" else f" --table {shlex.quote(table)}"
+    return f"See `stream-q rejects{option}`."

@@ -64,8 +64,8 @@ class Settings:
             if getattr(new, name) != getattr(self, name):
                 raise UsageError(
                     f"Table {table!r} was created with {self._describe(name)}, not "
-                    f"{new._describe(name)}. Leave that setting out, or use another table or "
-                    "data folder."
+                    f"{new._describe(name)}. Use another --table or --data folder, or if you gave "
+                    "that setting, leave it out."
                 )
         return new
 

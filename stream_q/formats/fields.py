@@ -60,4 +60,6 @@ def recognise(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]
                 f"choose with --field {field}=NAME"
             )
         paths[field] = name
+    if "reward" not in paths and "visits" in names and ("q" in names or "best" in names):
+        raise ValueError("this is an exported table and no log; give it to `train --from`")
     return paths

@@ -38,9 +38,10 @@ def no_progress(task: str, done: float, total: float | None) -> None:
 
 class BadRow(StreamQError):
     def __init__(self, place: str, cause: str) -> None:
+        other = " For other actions, use another --table." * cause.startswith("unknown action")
         super().__init__(
             f"{place}: {cause}. Nothing was changed. Mend the row, or pass --skip-bad to go on "
-            "without bad rows."
+            f"without bad rows.{other}"
         )
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stream_q.core import limits
-from stream_q.core.errors import UsageError
+from stream_q.core.errors import UsageError, see_rejects
 from stream_q.core.labels import Label
 from stream_q.core.sources import Source, finish_episodes
 from stream_q.core.table import growth_hint
@@ -139,7 +139,7 @@ class Feed:
             cut = row and len(message.payload) > limits.REJECT_BYTES
             shown = row.encode() if cut else message.payload
             self._rejects.append(Reject(time.time(), message.topic, reason, shown))
-            text = f"Rejected on {message.topic[:200]}: {reason}. See `stream-q rejects`."
+            text = f"Rejected on {message.topic[:200]}: {reason}. {see_rejects(self.name)}"
             self._notices.warn("rejected", text)
 
     @property

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from stream_q.core import limits
-from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.errors import StreamQError, UsageError, see_rejects
 from stream_q.core.labels import Label, check_name, listing, order
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
@@ -199,7 +199,7 @@ def _report(writer: TableWriter, reader: _Reader, logs: Sequence[Log]) -> dict[s
             "table with --actions, as the max covers untried actions too."
         )
     if reader.rejected:
-        notes.append(f"Skipped {reader.rejected:,} bad rows. See `stream-q rejects`.")
+        notes.append(f"Skipped {reader.rejected:,} bad rows. {see_rejects(writer.stored.name)}")
     if hint := growth_hint(states, writer.head.applied, writer.settings):
         notes.append(hint)
     return {

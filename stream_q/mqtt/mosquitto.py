@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,7 +39,7 @@ user learner
 topic readwrite {prefix}/#
 topic read $SYS/#
 
-# Sends transitions and requests, and hears the replies.
+# Sends transitions and requests, and hears the replies. The last three lines are for `doctor`.
 user device
 topic write {prefix}/+/transitions
 topic write {prefix}/+/observe/+
@@ -47,18 +48,21 @@ topic write {prefix}/+/read/+
 topic read {prefix}/+/action/+
 topic read {prefix}/+/receipts/+
 topic read {prefix}/+/rows/+
+topic read {prefix}/_learners/+
+topic read $SYS/broker/version
+topic read $SYS/broker/publish/messages/dropped
 
 # Sees the tables, and cannot change them.
 user reader
 topic write {prefix}/+/read/+
 topic read {prefix}/+/rows/+
 topic read {prefix}/+/status
+topic read {prefix}/_learners/+
+topic read $SYS/broker/version
+topic read $SYS/broker/publish/messages/dropped
 
 # For `stream-q doctor`, under any of these users.
 pattern readwrite {prefix}/_learners/doctor/%u/+
-pattern read {prefix}/_learners/+
-pattern read $SYS/broker/version
-pattern read $SYS/broker/publish/messages/dropped
 """
 
 
@@ -73,6 +77,16 @@ def find(program: str = "mosquitto") -> str:
         f"{program} is not installed. Get it with `sudo apt install {package}` or "
         f"`brew install {package}`. `stream-q demo` needs no broker."
     )
+
+
+def check_port(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise StreamQError(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. If a system Mosquitto "
+            "has it, check that one with `stream-q doctor`; otherwise pass another --port."
+        ) from None
 
 
 def local_config(folder: Path, port: int) -> Path:

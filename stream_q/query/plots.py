@@ -11,11 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from stream_q.core.bins import sort_key
 from stream_q.core.errors import UsageError
 from stream_q.core.grid import ARROWS, STEPS
-from stream_q.core.labels import Label, printable, spell
+from stream_q.core.labels import Label, order, printable, spell
 from stream_q.query.curves import Curves, curves
 from stream_q.query.layout import Layout, layout
 from stream_q.query.table import TableAt, open_table
@@ -54,10 +56,10 @@ def plot(
     grid: str | None = None,
 ) -> None:
     """Draw one table, or several beside each other, as PNG or SVG."""
-    if kind not in KINDS or output.suffix.lower() not in (".png", ".svg"):
-        raise UsageError(
-            f"Choose one of {', '.join(KINDS)}, and an --output ending in .png or .svg."
-        )
+    if kind not in KINDS:
+        raise UsageError(f"Draw one of {', '.join(KINDS)}, and name the file with --output.")
+    if output.suffix.lower() not in (".png", ".svg"):
+        raise UsageError(f"--output must end in .png or .svg, which {output} does not.")
     if len(tables) > _MOST_TABLES:
         raise UsageError(f"Compare at most {_MOST_TABLES} tables at a time.")
     opened = [open_table(data, name, at) for name in tables]
@@ -79,15 +81,20 @@ def plot(
         figure.savefig(output)
 
 
-def _text(value: Label) -> str:
+def _text(value: Label, most: int = 40) -> str:
     text = printable(spell(value))
-    return text if len(text) <= 40 else f"{text[:39]}…"
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def _curves(part: FigureBase, subjects: Sequence[_Subject]) -> None:
     panels = part.subplots(1, 2)
     for axes, field, name in zip(panels, ("reward", "steps"), ("Reward", "Steps"), strict=True):
-        lines = [axes.plot(s.curves.episode, getattr(s.curves, field), lw=1.3)[0] for s in subjects]
+        few = max(len(subject.curves.episode) for subject in subjects) < 30
+        style: dict[str, Any] = {"lw": 1.3, "marker": "." if few else None}
+        lines = [
+            axes.plot(s.curves.episode, getattr(s.curves, field), **style)[0] for s in subjects
+        ]
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axes.set(title=f"{name} per episode (100-episode average)", xlabel="episode")
         axes.grid(alpha=0.25)
         if not any(len(subject.curves.episode) for subject in subjects):
@@ -154,7 +161,17 @@ def _arrows(axes: Axes, on: Layout) -> None:
 
 def _busiest(table: TableAt) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = table.show(min_visits=1, sort="visits", limit=_MOST_STATES)["rows"]
-    return rows
+    binned = bool(table.settings.bins)
+    return sorted(rows, key=lambda row: order(sort_key(row["state"]) if binned else row["state"]))
+
+
+def _name_states(axes: Axes, table: TableAt, rows: list[dict[str, Any]]) -> None:
+    """A binned state is long, so its fields are named once, beside the axis."""
+    names = [row["state"] for row in rows]
+    if bins := table.settings.bins:
+        names = [" | ".join(part.partition("=")[2] for part in name.split(",")) for name in names]
+        axes.set_ylabel(_text(" | ".join(each.field for each in bins), 70))
+    axes.set_yticks(range(len(rows)), [_text(name, 70 if bins else 40) for name in names], size=8)
 
 
 def _bars(axes: Axes, table: TableAt) -> None:
@@ -164,7 +181,7 @@ def _bars(axes: Axes, table: TableAt) -> None:
     colours = [f"C{table.actions.index(row['action']) % 10}" for row in rows]
     bars = axes.barh(range(len(rows)), [row["value"] for row in rows], color=colours)
     axes.bar_label(bars, [_text(row["action"]) for row in rows], padding=3, size=8)
-    axes.set_yticks(range(len(rows)), [_text(row["state"]) for row in rows], size=8)
+    _name_states(axes, table, rows)
     axes.set(xlabel=f"best action and its value in the {len(rows)} most visited states")
     axes.margins(x=0.12, y=0.01)
     return axes.invert_yaxis()
@@ -187,6 +204,6 @@ def _heat_maps(part: FigureBase, subject: _Subject) -> None:
         matrix = np.array([np.where(row["action_visits"], row["q"], np.nan) for row in rows])
         image = panels.imshow(matrix[:, columns], cmap="viridis", aspect="auto")
         panels.set_xticks(range(len(columns)), [_text(table.actions[column]) for column in columns])
-        panels.set_yticks(range(len(rows)), [_text(row["state"]) for row in rows], size=8)
+        _name_states(panels, table, rows)
     part.colorbar(image, ax=panels, shrink=0.8, pad=0.02)
     return None

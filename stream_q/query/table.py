@@ -116,10 +116,10 @@ class TableAt:
         page: int = 1,
     ) -> dict[str, Any]:
         """One page of states with their evidence. Figures sort largest first; limit 0 is all."""
-        if sort not in SORTS or limit < 0 or page < 1:
-            raise UsageError(
-                f"Sort by {', '.join(SORTS)}; the limit is at least 0, and the page 1."
-            )
+        if sort not in SORTS:
+            raise UsageError(f"Sort by {', '.join(SORTS)}; not by {sort!r}.")
+        if limit < 0 or page < 1:
+            raise UsageError("The limit must be at least 0, and the page at least 1.")
         chosen = self._ranked(sort, reverse)
         if min_visits:
             chosen = chosen[self.visits.sum(axis=1)[chosen] >= min_visits]

@@ -8,7 +8,7 @@ import numpy as np
 from stream_q.client import Client
 from stream_q.core.grid import Cell, Grid
 from stream_q.simulator.gridworld import MOST_STEPS, GridWorld
-from stream_q.simulator.run import Plan, Score, finish, fitting_settings
+from stream_q.simulator.run import Plan, Score, finish, introduce
 
 
 async def simulate(
@@ -16,8 +16,7 @@ async def simulate(
 ) -> dict[str, Any]:
     """Play the episodes, and report the last 100 and the greedy path."""
     grid = world.grid
-    actions = (await fitting_settings(client, 4, grid.height * grid.width)).actions
-    client.describe_grid(str(grid))
+    actions = (await introduce(client, 4, grid.height * grid.width, grid)).actions
     rng, score = np.random.default_rng(plan.seed), Score(plan, on_episode)
     for _ in range(plan.episodes):
         cell, done = world.start, False

@@ -9,9 +9,10 @@ import numpy as np
 
 from stream_q.client import Client
 from stream_q.core.errors import UsageError, require_extra
+from stream_q.core.grid import Grid
 from stream_q.core.labels import Label
 from stream_q.core.policy import epsilon_greedy
-from stream_q.simulator.run import Plan, Score, finish, fitting_settings
+from stream_q.simulator.run import Plan, Score, finish, introduce
 
 _MOST_STEPS = 1000  # for an environment with no time limit of its own
 _MOVES = {"FrozenLakeEnv": "LDRU", "CliffWalkingEnv": "URDL"}
@@ -44,7 +45,7 @@ class Environment:
             part.dtype is None or np.issubdtype(part.dtype, np.floating) for part in parts
         )
 
-    def grid(self) -> str | None:
+    def grid(self) -> Grid | None:
         """The layout of the two standard environments that are grids."""
         inner: Any = self._env.unwrapped
         if not (moves := _MOVES.get(type(inner).__name__)):
@@ -53,7 +54,7 @@ class Environment:
             rows = [b"".join(row).decode().replace("F", ".") for row in inner.desc]
         else:
             rows = ["." * 12] * 3 + [f"S{'H' * 10}G"]
-        return f"{'/'.join(rows)}:{moves}"
+        return Grid(tuple(rows), moves)
 
     def reset(self, seed: int | None) -> tuple[Any, list[int] | None]:
         state, info = self._env.reset(seed=seed)
@@ -82,14 +83,12 @@ async def simulate(
     trials: int,
 ) -> dict[str, Any]:
     """Play the episodes, then score the greedy policy over `trials` that teach it nothing."""
-    settings = await fitting_settings(client, env.actions, env.states)
+    settings = await introduce(client, env.actions, env.states, env.grid())
     if env.continuous and not settings.bins:
         raise UsageError(
             f"{env.name} has continuous observations. Serve a table with bins for them, as "
             "docs/gymnasium.md shows."
         )
-    if grid := env.grid():
-        client.describe_grid(grid)
     actions, every = settings.actions, range(env.actions)
     rng, score = np.random.default_rng(plan.seed), Score(plan, on_episode)
     for episode in range(plan.episodes):

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_q.client import Client
-from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.errors import StreamQError, UsageError, see_rejects
+from stream_q.core.grid import Grid
 from stream_q.core.labels import listing
 from stream_q.core.settings import Settings
 
@@ -65,8 +66,10 @@ class Score:
         }
 
 
-async def fitting_settings(client: Client, actions: int, states: int | None) -> Settings:
-    """The learner's settings, if its table can hold this world."""
+async def introduce(
+    client: Client, actions: int, states: int | None, grid: Grid | None
+) -> Settings:
+    """Tell the learner a world's layout and return its settings, if its table fits that world."""
     settings = await client.settings()
     if len(settings.actions) != actions:
         raise StreamQError(
@@ -78,6 +81,15 @@ async def fitting_settings(client: Client, actions: int, states: int | None) -> 
             f"This world has {states} states, but the learner's table declares {settings.states}. "
             f"Serve a new table with --states {states}."
         )
+    # Holes and walls may move, but then a state and an action still mean the same.
+    known = settings.grid
+    if grid and known and known.start and (known.width, known.moves) != (grid.width, grid.moves):
+        raise StreamQError(
+            f"Table {client.table!r} has learned another world, in which states and actions mean "
+            "something else. Use another --table."
+        )
+    if grid:
+        client.describe_grid(str(grid))
     return settings
 
 
@@ -85,5 +97,5 @@ async def finish(client: Client) -> None:
     await client.flush()
     if client.rejected:
         raise StreamQError(
-            f"The learner rejected {client.rejected:,} transitions. `stream-q rejects` says why."
+            f"The learner rejected {client.rejected:,} transitions. {see_rejects(client.table)}"
         )

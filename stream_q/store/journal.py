@@ -127,7 +127,9 @@ def _check(stored: Stored, row: tuple[Any, ...], entry: int) -> None:
 
 
 def _damaged(stored: Stored, entry: int) -> Damaged:
-    return Damaged(f"The journal of table {stored.name!r} is damaged at entry {entry}")
+    query = "SELECT applied FROM journal WHERE table_id = ? AND entry < ? ORDER BY entry DESC"
+    (before,) = stored.run(f"{query} LIMIT 1", entry).fetchone() or (0,)
+    return Damaged(f"The journal of table {stored.name!r} is damaged after transition {before}")
 
 
 def _event(row: tuple[Any, ...]) -> Event:

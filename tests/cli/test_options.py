@@ -36,6 +36,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(data, tmp_path):
         ("alpha = ", "line 1"),
         ("[tables.t]\nactoins = 2", "actoins"),
         ("bins = 3", "low = 15"),
+        ("actions = 4\n[table.k]\nactions = 2", "[tables.NAME]"),
     ],
 )
 def test_a_mistake_in_the_file_is_named(tmp_path, text, cause):
@@ -94,3 +95,21 @@ def test_a_flag_beats_the_section_of_the_table_that_is_trained(data, tmp_path):
     (tmp_path / "q.toml").write_text(text)
     run("train", "-", "--config", tmp_path / "q.toml", "--data", data, "--gamma", 0.5, input=LOG)
     assert (open_table(data).settings.alpha, open_table(data).settings.gamma) == (0.2, 0.5)
+
+
+@pytest.mark.parametrize("name", ["table.json", "table.csv"])
+def test_an_export_given_as_a_log_is_pointed_to_its_option(data, tmp_path, name):
+    run("train", "-", "--data", data, input=LOG)
+    run("export", "-o", tmp_path / name, "--data", data)
+    assert "train --from" in run("train", tmp_path / name, "--data", data, code=1).stderr
+
+
+def test_a_hint_about_rejects_names_the_table(data):
+    done = run(
+        "train", "-", "--data", data, "--table", "a b", "--skip-bad", input=LOG + "0,1,x,1,0"
+    )
+    assert "`stream-q rejects --table 'a b'`" in done.stderr
+
+
+def test_a_broker_on_a_port_that_is_taken_says_what_to_do(broker, tmp_path):
+    assert "--port" in run("broker", "--port", broker.port, cwd=tmp_path, code=1).stderr

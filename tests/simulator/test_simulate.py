@@ -149,3 +149,15 @@ class TestGymnasium:
         assert "bins" in run("demo", "--env", "CartPole-v1", code=2).stderr
         run("demo", "--env", "Blackjack-v1", *options, "--data", data / "cards")
         assert len(open_table(data / "cards").states[0]) == 3
+
+
+def test_a_table_takes_a_changed_map_but_not_another_world(broker, serve, tmp_path):
+    def simulate(text, code):
+        (tmp_path / "map").write_text(text)
+        options = ("--map", tmp_path / "map", "--episodes", 1, "--broker", broker.url)
+        return run("simulate", *options, code=code).stderr
+
+    serve(broker)
+    simulate("S.\n.G", 0)
+    simulate("SH\n.G", 0)
+    assert "another world" in simulate("S..G", 1)

@@ -46,9 +46,12 @@ def test_a_damaged_snapshot_is_rebuilt_from_the_journal(data, caplog, damage):
 @pytest.mark.parametrize(
     ("damage", "report"),
     [
-        ("UPDATE journal SET body = zeroblob(length(body)) WHERE entry = 9", "damaged at entry 9"),
-        ("UPDATE journal SET applied = 251 WHERE entry = 10", "damaged at entry 10"),
-        ("DELETE FROM journal WHERE entry = 9", "damaged at entry 9"),
+        (
+            "UPDATE journal SET body = zeroblob(length(body)) WHERE entry = 9",
+            "after transition 200",
+        ),
+        ("UPDATE journal SET applied = 251 WHERE entry = 10", "after transition 225"),
+        ("DELETE FROM journal WHERE entry = 9", "after transition 200"),
         ("UPDATE labels SET lines = zeroblob(9)", "damaged at state 0"),
         ("PRAGMA user_version = 2", "format 2"),
     ],
@@ -66,7 +69,7 @@ def test_a_damaged_journal_or_a_newer_format_is_reported_and_left_alone(data, da
 def test_verify_finds_damage_behind_the_last_snapshot(data):
     tamper(data, "UPDATE journal SET body = zeroblob(length(body)) WHERE entry = 2")
     assert as_dict(open_table(data)) == fold(ROWS, range(4))
-    with pytest.raises(StreamQError, match="entry 2"):
+    with pytest.raises(StreamQError, match="after transition 25"):
         verify(data)
 
 
