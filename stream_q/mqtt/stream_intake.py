@@ -1,6 +1,7 @@
 """The intake for MQTT 5 over TCP or TLS: large reads from a stream, through the mqtt5 codec."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import cache
@@ -10,6 +11,9 @@ import mqtt5
 from stream_q.mqtt.broker import CONNECT_TIMEOUT, KEEPALIVE, Broker, Unreachable, Unreadable
 from stream_q.mqtt.messages import BATCH_BYTES, BATCH_MESSAGES, Message
 from stream_q.mqtt.session import RECEIVE_MAXIMUM, Session
+
+# Larger commits cost less for each transition, so reads grow while they are dealt with this fast.
+LARGEST_READ, _READ_SECONDS = 4 * BATCH_BYTES, 0.1
 
 
 @cache
@@ -22,6 +26,7 @@ class StreamIntake:
         self.session_present = False
         self._broker, self._reader, self._writer = broker, reader, writer
         self._buffer = bytearray()
+        self._read_at, self._read_bytes = 0.0, 0
         self._keepalive = KEEPALIVE
         self._accepted = False
         self._topic = ""
@@ -56,12 +61,15 @@ class StreamIntake:
         self._writer.write(mqtt5.PublishPacket(topic, payload).write())
 
     async def _fill(self, timeout: float) -> bool:
+        pace = self._read_bytes / max(time.monotonic() - self._read_at, 1e-6)
+        size = min(max(int(pace * _READ_SECONDS), BATCH_BYTES), LARGEST_READ)
         try:
             async with asyncio.timeout(timeout):
-                data = await self._reader.read(BATCH_BYTES)
+                data = await self._reader.read(size)
         except OSError:
             return False
         self._buffer += data
+        self._read_at, self._read_bytes = time.monotonic(), len(data)
         return bool(data)
 
     def _parse(self, most: int = BATCH_MESSAGES) -> list[Message]:
@@ -144,7 +152,7 @@ async def connect(broker: Broker, session: Session) -> AsyncIterator[StreamIntak
     try:
         async with asyncio.timeout(CONNECT_TIMEOUT):
             streams = await asyncio.open_connection(
-                broker.host, broker.port, ssl=broker.tls, limit=BATCH_BYTES
+                broker.host, broker.port, ssl=broker.tls, limit=LARGEST_READ
             )
     except OSError as error:
         raise broker.failure(error) from None

@@ -15,7 +15,7 @@ from stream_q.store import lock
 FORMAT = 1
 FILE = "stream-q.db"
 WRITER_LOCK, RETRAIN_LOCK = "writer.lock", "retrain.lock"
-_SHRINK_PAGES = 256
+_SHRINK_PAGES = 512
 _APPLICATION = int.from_bytes(b"StrQ")
 
 
@@ -248,9 +248,7 @@ def _format(sql: sqlite3.Connection, folder: Path) -> int | None:
 def _create(sql: sqlite3.Connection) -> None:
     schema = Path(__file__).with_name("schema.sql").read_text()
     sql.executescript(
-        # Large batches write and read faster on 8 KiB pages; on larger ones small commits slow.
-        "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-        f"BEGIN; {schema}"
+        f"PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN; {schema}"
         f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT}; COMMIT;"
     )
 

@@ -9,6 +9,7 @@ from stream_q.mqtt.intake import open_intake
 from stream_q.mqtt.messages import BATCH_BYTES, Received
 from stream_q.mqtt.redelivery import Redelivery, fingerprints
 from stream_q.mqtt.session import Session
+from stream_q.mqtt.stream_intake import LARGEST_READ
 from tests.support.processes import TUNED, WEBSOCKETS
 from tests.support.wire import send
 
@@ -56,15 +57,24 @@ async def test_what_was_not_acknowledged_comes_again_in_order(subscribed):
 
 async def test_a_backlog_comes_in_bounded_batches(subscribed):
     broker, resume = subscribed
-    send(broker.port, [b"x" * 2000] * 900, "t")
+    send(broker.port, [b"x" * 2000] * 2000, "t")
     async with resume() as intake:
-        left = 900
+        left = 2000
         while left:
             batch = await intake.receive()
-            assert len(batch) <= BATCH_BYTES // 2000 + 2
+            assert len(batch) <= LARGEST_READ // 2000 + 2
             await asyncio.sleep(0.01)  # a slow disk
             await intake.acknowledge(batch)
             left -= len(batch)
+
+
+async def test_batches_stay_small_for_a_learner_that_is_slow(subscribed):
+    broker, resume = subscribed
+    send(broker.port, [b"x" * 2000] * 1000, "t")
+    async with resume() as intake:
+        await intake.receive()
+        await asyncio.sleep(0.2)  # a slow commit
+        assert len(await intake.receive()) <= BATCH_BYTES // 2000 + 2
 
 
 async def test_a_lost_connection_is_raised(subscribed):
