@@ -50,7 +50,6 @@ class Client:
     ) -> None:
         if source is not None and not re.fullmatch(models.SOURCE_PATTERN, source):
             raise UsageError("A source has 1 to 64 letters, digits, dots, dashes and underscores.")
-        self.table = table
         self._broker, self._topics = Broker.of(broker), Topics(table, topic, prefix)
         self._outbox, self._view = Outbox(source), View(max_age)
         self._settings: Settings | None = None
@@ -71,6 +70,10 @@ class Client:
                 await self.flush()
         finally:
             await self._channel.close()
+
+    @property
+    def table(self) -> str:
+        return self._topics.table
 
     @property
     def confirmed(self) -> int:

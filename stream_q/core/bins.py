@@ -91,10 +91,14 @@ def state_of(reading: object, bins: Sequence[Bin]) -> Label:
     return label(",".join(places))
 
 
+def places_in(state: str) -> list[str]:
+    """Each field's range, or its plain value, in a binned state."""
+    return [part.partition("=")[2] for part in state.split(",")]
+
+
 def sort_key(state: str) -> Label:
     """A binned state as a label that sorts by the lower edges of its ranges."""
-    values = (part.partition("=")[2] for part in state.split(","))
-    return label([value.partition("..")[0] or value for value in values])
+    return label([value.partition("..")[0] or value for value in places_in(state)])
 
 
 def dig(value: object, path: str) -> object:

@@ -50,7 +50,7 @@ def retrain(
         stretches = journal.lineage(original, moment)
         try:
             writer = _begin(db, original, into, stretches[0][0], options)
-            total = sum(upto.applied - after.applied for after, upto in stretches)
+            total = journal.length(stretches)
             rule.expect(total * passes.most if not passes.until_stable else total)
             with db.unsynced():
                 for after, upto in stretches:

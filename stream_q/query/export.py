@@ -52,7 +52,7 @@ def export(
             stretches = journal.lineage(stored, moment)
             logs.WRITERS[kind](_rows(stored, stretches), out)
         if recovery.has_own_values(next(journal.events(stored, stretches[0][0]))):
-            count = sum(upto.applied - after.applied for after, upto in stretches)
+            count = journal.length(stretches)
             return (
                 f"Wrote {count:,} transitions. The table also rests on stored values before them."
             )

@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from stream_q.core.bins import sort_key
+from stream_q.core.bins import places_in, sort_key
 from stream_q.core.errors import UsageError
 from stream_q.core.grid import ARROWS, STEPS
 from stream_q.core.labels import Label, order, printable, spell
@@ -88,9 +88,9 @@ def _text(value: Label, most: int = 40) -> str:
 
 def _curves(part: FigureBase, subjects: Sequence[_Subject]) -> None:
     panels = part.subplots(1, 2)
+    few = max(len(subject.curves.episode) for subject in subjects) < 30
+    style: dict[str, Any] = {"lw": 1.3, "marker": "." if few else None}
     for axes, field, name in zip(panels, ("reward", "steps"), ("Reward", "Steps"), strict=True):
-        few = max(len(subject.curves.episode) for subject in subjects) < 30
-        style: dict[str, Any] = {"lw": 1.3, "marker": "." if few else None}
         lines = [
             axes.plot(s.curves.episode, getattr(s.curves, field), **style)[0] for s in subjects
         ]
@@ -169,7 +169,7 @@ def _name_states(axes: Axes, table: TableAt, rows: list[dict[str, Any]]) -> None
     """A binned state is long, so its fields are named once, beside the axis."""
     names = [row["state"] for row in rows]
     if bins := table.settings.bins:
-        names = [" | ".join(part.partition("=")[2] for part in name.split(",")) for name in names]
+        names = [" | ".join(places_in(name)) for name in names]
         axes.set_ylabel(_text(" | ".join(each.field for each in bins), 70))
     axes.set_yticks(range(len(rows)), [_text(name, 70 if bins else 40) for name in names], size=8)
 

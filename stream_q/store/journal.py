@@ -218,3 +218,8 @@ def lineage(stored: Stored, upto: Moment) -> list[tuple[Moment, Moment]]:
         upto = Moment(*event.details["to"])
         if upto.entry < oldest.entry or upto.applied < oldest.applied:
             return stretches
+
+
+def length(stretches: list[tuple[Moment, Moment]]) -> int:
+    """How many transitions a lineage has."""
+    return sum(upto.applied - after.applied for after, upto in stretches)
