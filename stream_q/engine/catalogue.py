@@ -56,8 +56,9 @@ class Catalogue:
 
     def settings_for_new(self, name: str) -> Settings:
         """Raises ValueError if a table of that name cannot be."""
-        section = self.config.options.sections.get(check_name(name))
-        settings = self._for_new.updated(section) if section else self._for_new
+        options, settings = self.config.options, self._for_new
+        if check_name(name) in options.sections:
+            settings = settings.updated(options.of(name))
         if not settings.actions:
             advice = f"give {self.config.spell('actions')}"
             raise ValueError(f"no actions are declared for a table {name!r}: {advice}")
