@@ -8,6 +8,7 @@ x-stream-q: &stream-q
   environment:
     STREAM_Q_BROKER: mqtt://mosquitto:1883
     STREAM_Q_DATA: /data
+    TZ: ${TZ:-UTC}
 
 services:
   mosquitto:
@@ -25,10 +26,10 @@ services:
 
   learner:
     <<: *stream-q
-    command: [stream-q, serve, --actions, "4"]
+    command: [stream-q, serve, --config, /etc/stream-q.toml]
     restart: unless-stopped
     stop_grace_period: 1m
-    volumes: [data:/data]
+    volumes: [data:/data, ./deploy/stream-q.toml:/etc/stream-q.toml:ro]
     depends_on:
       mosquitto: {condition: service_healthy}
     healthcheck:

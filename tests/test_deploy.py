@@ -20,6 +20,8 @@ CONFIG = (ROOT / "deploy/mosquitto.conf").read_text()
 def test_compose_publishes_on_loopback_and_ships_the_safe_configuration():
     ports = [port for service in SERVICES.values() for port in service.get("ports", [])]
     assert [port.split(":")[0] for port in ports] == ["127.0.0.1"] * 2
+    learner = SERVICES["learner"]
+    assert f"./deploy/stream-q.toml:{learner['command'][-1]}:ro" in learner["volumes"]
     assert CONFIG.endswith(mosquitto.SAFE)
     assert "\nUSER stream-q\n" in (ROOT / "deploy/Dockerfile").read_text()
 
@@ -35,6 +37,7 @@ def test_the_services_of_compose_work_together(spawn, need, tmp_path):
         "8080": str(free_port()),
         "0.0.0.0": "127.0.0.1",
         "$$": "$",
+        "${TZ:-UTC}": "UTC",
         "/mosquitto/data": str(tmp_path),
         "/data": str(tmp_path / "data"),
         "/secrets": str(tmp_path),
@@ -45,6 +48,7 @@ def test_the_services_of_compose_work_together(spawn, need, tmp_path):
         return re.sub("|".join(map(re.escape, swaps)), lambda found: swaps[found[0]], text)
 
     (tmp_path / "mosquitto.conf").write_text(native(CONFIG))
+    (tmp_path / "stream-q.toml").write_text((ROOT / "deploy/stream-q.toml").read_text())
     folders = (Path(sys.executable).parent, Path(need("mosquitto")).parent, os.environ["PATH"])
     for name, service in SERVICES.items():
         env = {key: native(value) for key, value in service.get("environment", {}).items()}
