@@ -10,6 +10,7 @@ from benchmarks.harness import Bench, launcher
 from examples.house import live, write_history
 from stream_q.simulator.house import DAY, START, TICK, House, under_thermostat
 from tests.support.processes import ROOT, TUNED, Mosquitto, Process, run
+from tests.support.wire import send
 
 DAYS, SEEDS, HISTORY_DAYS = 21, 5, 30
 STARTS = ("cold", "warm")
@@ -26,6 +27,8 @@ def _controlled(start: str, seed: int) -> House:
             [*launcher(), "serve", *options, "--broker", broker.url], folder / "log"
         ) as learner:
             learner.expect("ready")
+            send(broker.port, [b"auto"], "stream-q/living/mode")
+            learner.expect("now in mode auto")
             return live(House(seed), DAYS, broker.port)
 
 

@@ -1,11 +1,13 @@
 """A simulated house on a real broker, in lock-step with its controller's clock.
 
 stream-q serve --config examples/house.toml
+mosquitto_pub -t stream-q/living/mode -m auto    # or else the old thermostat goes on switching
 python examples/house.py --days 21
 """
 
 import argparse
 import csv
+import json
 import queue
 import socket
 import sys
@@ -40,7 +42,7 @@ def live(house: House, days: float, port: int, *, by_thermostat: bool = False) -
                 speaker.publish(*house.switch(answer.payload.decode()))
         except queue.Empty:
             sys.exit("No controller answers. Run: stream-q serve --config examples/house.toml")
-        if by_thermostat:
+        if by_thermostat or json.loads(answer.payload)["mode"] in ("shadow", "off"):
             speaker.publish(*house.switch(house.thermostat()))
         house.advance(TICK)
     for client in (listener, speaker):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from stream_q.core.settings import Settings
+from stream_q.transport.mqtt.topics import Topics
 
 _ROLES = {
     "learner": """\
@@ -62,13 +63,14 @@ def access_list(prefix: str, controllers: Iterable[Settings]) -> str:
 def _grants(settings: Settings, prefix: str) -> Mapping[str, list[str]]:
     if not (control := settings.control):
         return {}
-    sources = [*settings.inputs, *([control.confirm] if control.confirm else [])]
-    heard = [*(each.topic for each in sources), *([control.clock] if control.clock else [])]
+    commanded = control.command_topics
+    heard = [topic for topic in settings.heard_topics if control.confirm or topic not in commanded]
     home = ["readwrite homeassistant/#"] if control.home_assistant else []
-    reading = [*(f"read {topic}" for topic in heard), f"readwrite {control.output}", *home]
+    reading = [*(f"read {t}" for t in heard), *(f"readwrite {t}" for t in commanded), *home]
     answers = [f"read {prefix}/+/decision"] if control.clock else []
+    claims = Topics(prefix=prefix).claims
     return {
-        "learner": reading,
-        "device": [*(f"write {topic}" for topic in heard), f"read {control.output}", *answers],
-        "operator": reading,
+        "learner": [*reading, *(f"readwrite {topic}" for topic in claims)],
+        "device": [*(f"write {t}" for t in heard), *(f"read {t}" for t in commanded), *answers],
+        "operator": [*reading, *(f"read {topic}" for topic in claims)],
     }

@@ -18,6 +18,11 @@ class Evidence(NamedTuple):
     reward_range: float
     hopes: Sequence[float] | None = None  # a plan's own, if there is no baseline to keep near
 
+    def ranking(self) -> list[int]:
+        """The actions that it knows of, the best first."""
+        known = [action for action, count in enumerate(self.visits) if count or self.q[action]]
+        return sorted(known, key=lambda action: -self.q[action])
+
 
 class Pick(NamedTuple):
     action: int | None  # None to keep to the baseline
@@ -29,10 +34,13 @@ class Chooser:
         self._share = 0.0 if settings.explore == "none" else settings.epsilon
         self._credit = 0.0
 
-    def pick(self, evidence: Evidence, baseline: int | None, *, may_explore: bool) -> Pick:
+    def pick(
+        self, evidence: Evidence, baseline: int | None, *, may_explore: bool, has_choice: bool
+    ) -> Pick:
         q, visits, reward_range, planned = evidence
-        self._credit = min(self._credit + self._share, _SAVED)
-        known = [action for action, count in enumerate(visits) if count or q[action]]
+        if has_choice:
+            self._credit = min(self._credit + self._share, _SAVED)
+        known = evidence.ranking()
         best = max(known, key=lambda action: (q[action], action == baseline), default=None)
         # An action can only be said to beat the baseline's once that has been tried.
         if baseline is not None and baseline not in known and any(visits):
@@ -47,7 +55,7 @@ class Chooser:
         ]
         hopeful = max(range(len(q)), key=lambda action: (hopes[action], action == best))
         affordable = self._credit >= 1 or (self._share > 0 and (best is None or bool(planned)))
-        if hopeful == best or not (may_explore and affordable):
+        if hopeful == best or not (may_explore and has_choice and affordable):
             return Pick(best)
         self._credit = max(self._credit - 1, 0)
         return Pick(hopeful, exploring=True)

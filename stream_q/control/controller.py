@@ -1,388 +1,440 @@
-"""One controller: messages and time in; signals, commands and decisions out. It does no I/O.
+"""One controller, live: messages, time and advice in; commands, decisions and records out.
 
-`_verdict` has the order of safety: rules, a change by hand, stale inputs, `hold`, and only then
-the policy.
+It does no I/O and never waits for learning. It asks for a proposal at each decision, and until
+one comes, the guard goes on with the action in force.
 """
 
-import math
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from enum import IntEnum
-from typing import Protocol, TypeVar
+from copy import deepcopy
 
 from stream_q.control import payloads
-from stream_q.control.actuator import TRIES, Actuator
-from stream_q.control.choice import Chooser, Evidence
-from stream_q.control.day import Day
-from stream_q.control.orders import Decision, Effects, Order, Standing, Verdict
-from stream_q.control.program import Program, Values
-from stream_q.control.steps import Steps
-from stream_q.control.turns import Turns
-from stream_q.core import controls, signals
-from stream_q.core.controls import ACTING, Input
+from stream_q.control.actuator import TRIES, Actuator, Author
+from stream_q.control.guard import HELD, Guard, Situation
+from stream_q.control.memory import LONG_AGO, Memory
+from stream_q.control.orders import (
+    BY_BASELINE,
+    BY_HAND,
+    Advice,
+    Decision,
+    Effects,
+    Order,
+    Proposal,
+    Record,
+    Standing,
+    StepEnd,
+    Verdict,
+)
+from stream_q.control.program import Program
+from stream_q.control.senses import scaled
+from stream_q.control.steps import HOLD_SLACK
+from stream_q.control.teller import Teller
+from stream_q.control.watch import View, Watch
+from stream_q.core.controls import ACTING, OFF, SHADOW, Input
 from stream_q.core.labels import Label, listing, spell
-from stream_q.core.signals import Command, Did, Gap, ModeChange, Reading, Signal, Step
-from stream_q.core.transitions import Transition
+from stream_q.core.signals import START, Command, Did, Gap, ModeChange, Signal
 
-_LATEST_CLOCK = 2e11  # about the year 8000; more would be milliseconds
-_UNSTAMPED = 10_000
 _BACKWARDS = 1.0  # seconds by which a clock may fall behind unremarked
-_BY_HAND = "someone else changed the device"
-_HANDED_OVER = "the policy did clearly worse than the baseline, which has taken over"
-
-S = TypeVar("S", bound=Signal)
-
-
-class Table(Protocol):
-    def learn(self, transition: Transition, *, follows: bool) -> None: ...
-    def evidence(self, state: Label, now: float) -> Evidence: ...
-
-
-class Sight(IntEnum):
-    """Who has all of their inputs."""
-
-    NOBODY, BASELINE, POLICY = range(3)
+_WILL_DELAY = 45.0  # the longest that a broker takes to miss us
+_PATIENCE = 2.0  # the least seconds to wait for advice
+_SETTLING = 2.0  # the most seconds to wait past a step's end, for what is published just then
+_STILL_LEARNING = "the table has not answered in time"
 
 
 class Controller:
-    def __init__(self, program: Program, latest: Sequence[Signal], steps: Sequence[Step]) -> None:
-        """`latest` has the last signal of each kind and name, in order; `steps` the recent ones."""
-        self._program, self._control = program, program.control
-        self._steps, self._turns = Steps(program), Turns(program.control, steps)
-        self._actuator, self._chooser = Actuator(program.control), Chooser(program.settings)
-        self._day = Day(steps)
-        self.mode, self.effects = program.control.mode, Effects()
+    def __init__(self, program: Program, memory: Memory, latest: Sequence[Signal]) -> None:
+        """`latest` has the journal's last signal of each kind and name, in order."""
+        self.program, self.memory, self.effects = program, memory, Effects()
+        self._control, self._actions = program.control, program.settings.action_numbers
+        self._guard = Guard(program.control, memory.guard)
+        self._actuator = Actuator(program.control, self._actions, memory.device)
+        self._watch, self._latest = Watch(program, self._record), latest
+        self.has_advisor = False
+        self.halted: str | None = None  # why nothing but `safe` may be commanded
         self._now: float | None = None
-        self._due = self._last_signal = -math.inf
-        self._sight: Sight | None = None
-        self._verdict_in_force = Verdict(None, None, "nothing has been decided yet")
-        self._state: Label | None = None
-        self._unstamped: deque[tuple[str, Label | None]] = deque(maxlen=_UNSTAMPED)
-        self._early_report: Label | None = None  # from before the clock told its time
-        self._has_gap, self._is_new, self._follows, self._has_sent = True, True, False, False
-        self._restore(latest)
-        self._turns.follow(self.mode)
-
-    def _restore(self, latest: Sequence[Signal]) -> None:
-        for signal in latest:
-            self._last_signal = signal.time
-            if isinstance(signal, Reading | Did):
-                self._steps.take(signal)
-            elif isinstance(signal, Gap) and signal.jump:
-                self._shift(signal)
-            elif isinstance(signal, ModeChange):
-                self.mode, self._actuator.paused_until = signal.mode, -math.inf
-            elif isinstance(signal, Command) and signal.action is not None:
-                self._actuator.want(signal.action, signal.time)
-                if signal.by == "manual":
-                    self._actuator.paused_until = signal.time + self._control.pause
-        if not self._control.baseline and self.mode in (controls.TRIAL, controls.BASELINE):
-            self.mode = self._control.mode
-
-    def hear(
-        self, origin: str, payload: bytes, time: float, table: Table, *, old: bool = False
-    ) -> None:
-        """A message. One that is `old` was kept by the broker, for who knows how long."""
-        control, is_trigger = self._control, False
-        if not control.clock:
-            self._advance(time)
-        if origin == control.clock:
-            self._hear_clock(payload, table)
-        watched = control.confirm or (None if self._is_acting else Input("", control.output))
-        if watched and origin == watched.topic:
-            with suppress(payloads.NotThere):
-                self._hear_device(payloads.value_in(payload, watched), old)
-        for each in sorted(self._program.inputs.values(), key=lambda each: each.name == control.on):
-            if origin == each.topic and not (
-                old and (each.stale is not None or each.name == control.on)
-            ):
-                with suppress(payloads.NotThere):
-                    self._unstamped.append((each.name, payloads.value_in(payload, each)))
-                    is_trigger |= each.name == control.on
-        if origin == control.clock or self._now is None:
-            return
-        # Under a clock, readings have the time that it tells next. Only rules cannot wait for it.
-        if control.clock and not control.on:
-            self._check_rules(self._now)
-        else:
-            self._review(self._now, table, is_trigger)
-
-    def tick(self, time: float, table: Table) -> None:
-        if not self._control.clock:
-            self._review(self._advance(time), table, False)
-
-    def interrupt(self) -> None:
-        """Messages may have been missed."""
-        self._has_gap, inputs = True, self._program.inputs
-        timeless = [each for each in self._unstamped if inputs[each[0]].stale is None]
-        self._unstamped = deque(timeless, _UNSTAMPED)
-
-    def set_mode(self, mode: str, by: str, time: float) -> None:
-        """Raises ValueError. Whoever gives up control leaves the device safe."""
-        if mode in (controls.TRIAL, controls.BASELINE) and not self._control.baseline:
-            raise ValueError(f"the mode {mode} needs a baseline")
-        now = (
-            self._now
-            if self._now is not None
-            else self._last_signal
-            if self._control.clock
-            else time
+        self._is_resuming = True
+        self._early_reports: list[Label | None] = []
+        self._due = self._open_until = LONG_AGO
+        self._questions: deque[StepEnd] = deque()
+        self._steps = 0
+        self._sent_in_step = -1
+        self._proposal: Proposal | None = None
+        self._teller = Teller(
+            self._note_verdict, self._tell, in_lock_step=bool(self._control.clock)
         )
-        now = now if math.isfinite(now) else 0.0
-        if self._is_acting and mode not in ACTING and not self._is_new:
-            self._send(self._control.safe, now)
-        self._actuator.release()
-        self.mode, self._actuator.paused_until, self._sight = mode, -math.inf, None
-        self._journal(ModeChange(now, by, mode))
-        self._turns.begin_anew(mode)
-
-    def standing(self) -> Standing:
-        stale, problems = [] if self._now is None else self._stale(self._now), []
-        if stale:
-            problems.append(f"no fresh reading of {listing(stale)}")
-        if self._actuator.is_unconfirmed:
-            problems.append(
-                f"the device has not confirmed {spell(self._actuator.wanted)} after {TRIES} tries"
-            )
-        if self.mode == controls.AUTO and self._turns.is_handed_over:
-            problems.append(_HANDED_OVER)
-        return Standing(
-            self.mode,
-            *self._verdict_in_force,
-            self._day.reward(self._control.every),
-            stale,
-            problems,
-        )
+        self._view = View([], None, None)
+        self._step_has_state = self._was_advised = self._has_sent = self._has_commanded = False
+        self._recorded_mode: str | None = None
+        self._at_last_tick = deepcopy(memory.guard)
 
     @property
-    def _is_acting(self) -> bool:
-        return self.mode in ACTING
+    def is_acting(self) -> bool:
+        return self.memory.mode in ACTING
+
+    def hear(self, topic: str, payload: bytes, time: float, *, is_old: bool = False) -> None:
+        """A message that `is_old` was retained, or waited for who knows how long."""
+        control = self._control
+        if topic == control.clock:
+            return self._hear_clock(payload)
+        if not (control.clock or self._is_resuming):
+            self._advance(time)
+        is_trigger = self._watch.hear(topic, payload, is_old=is_old)
+        self._hear_device(topic, payload, is_old)
+        if is_trigger and not control.clock:
+            self._advance(time)
+        if self._now is None or self._is_resuming:
+            return None
+        if control.clock and not control.on:  # only the rules cannot wait for the next tick
+            return self._act(self._now)
+        return self._review(self._now, is_trigger=is_trigger)
+
+    def tick(self, time: float) -> None:
+        if not self._control.clock:
+            self._review(self._advance(time))
+        elif self._now is not None and not self._is_resuming:
+            self._give_up_waiting(self._now)
+            if self.halted:
+                self._act(self._now)
+
+    def advise(self, advice: Advice, time: float) -> None:
+        if self._questions and self._questions[0].number == advice.number and self._now is not None:
+            now = self._now if self._control.clock else self._advance(time)
+            self._was_advised = True
+            self._decide(now, advice.proposal, ends_episode=advice.ends_episode)
+
+    def set_mode(self, mode: str, by: str, time: float, *, because: str | None = None) -> None:
+        """Raises ValueError. Whoever gives up control leaves the device safe."""
+        self._control.check_mode(mode)
+        now = self._now if self._control.clock or self._is_resuming else self._advance(time)
+        if mode not in ACTING:
+            self.stop(time)
+        elif not self.is_acting:
+            self._guard.forget_verdict()
+        self.memory.mode, self.memory.why_shadow = mode, because
+        self._guard.end_pause()
+        self._due, self._proposal, self._was_advised = LONG_AGO, None, False
+        if now is not None and not self._is_resuming:
+            self._note_mode(now, by)
+            self.memory.has_will = self.is_acting
+
+    def stand_down(self, because: str, time: float) -> None:
+        """Someone else commands the output, so not even `safe` is sent."""
+        self.memory.mode, self.memory.has_will = SHADOW, False
+        self.set_mode(SHADOW, "rival", time, because=because)
+
+    def stop(self, time: float) -> None:
+        now = self._time_near(time)
+        if self.is_acting:
+            self._guard.stop(now, "control was stopped")
+            self._send(self._control.safe, now)
+        self._watch.empty_pools(now)
+        self._actuator.release()
+        self.memory.has_will = False
+
+    def resume(self) -> None:
+        """The connection was lost, so the broker has sent our will, and reports were missed."""
+        self._is_resuming = True
+
+    def interrupt(self, time: float) -> None:
+        """Messages may have been missed."""
+        if self._now is not None and not self._is_resuming:
+            self._note_gap(Gap(self._now if self._control.clock else self._advance(time), "outage"))
+
+    def shift(self, jump: float, time: float) -> None:
+        """The wall clock was set by so much. Readings keep their age only if it went back."""
+        if self._now is not None and not self._control.clock:
+            self._shift(Gap(time, "clock", min(jump, 0.0)), jump)
+            self._now = time
+
+    def standing(self) -> Standing:
+        now, actuator = self._now, self._actuator
+        problems = list(filter(None, [self.memory.why_shadow, self.halted]))
+        if now is None:
+            return Standing(self.memory.mode, *self._teller.told, None, [], problems)
+        problems += self._watch.problems(now)
+        if not actuator.is_online:
+            problems.append("the device is offline")
+        elif actuator.actual is not None and actuator.actual not in self._actions:
+            problems.append(
+                f"the device reports {listing([actuator.actual])}, which is none of the actions: "
+                "say what it means under commands"
+            )
+        if actuator.is_unconfirmed(now):
+            wanted = spell(self._guard.state.action)
+            problems.append(f"the device has not confirmed {wanted} after {TRIES} tries")
+        return Standing(
+            self.memory.mode, *self._teller.told, None, self._watch.stale(now), problems
+        )
+
+    # Time.
+
+    def _time_near(self, time: float) -> float:
+        if not self._control.clock:
+            return time
+        return self._last_alive() if self._now is None else self._now
+
+    def _last_alive(self) -> float:
+        known = [
+            self._guard.state.since,
+            self.memory.alive_at,
+            *(s.time for s in self._latest[-1:]),
+        ]
+        return max(known) if self._now is None else self._now
 
     def _advance(self, time: float) -> float:
-        before = self._last_signal if self._now is None else self._now
+        before, is_first = self._last_alive(), self._now is None
+        if is_first:
+            since = self.memory.listening_since
+            self.memory.listening_since = {n: since.get(n, time) for n in self.program.inputs}
+            self._watch.restore(self.memory.listening_since, self._latest)
         if time < before - _BACKWARDS:  # no time has passed, as far as anyone can tell
-            self._shift(self._journal(Gap(time, "clock", time - before)))
+            jump = time - before
+            # Unless we were down meanwhile. Then the readings' ages are unknown.
+            self._shift(Gap(time, "clock", LONG_AGO if is_first else jump), jump)
             before = time
-            for sense in self._steps.senses.values() if self._is_new else ():
-                sense.time = -math.inf  # unless we were down meanwhile
         self._now = now = max(time, before)
-        if self._has_gap:
-            self._has_gap, self._sight = False, None
-            self._steps.take(self._journal(Gap(now, "outage")))
-            if self._is_new and self._is_acting:  # the broker has sent our will
-                self._actuator.want(self._control.safe, now)
-                self._steps.last_action = self._control.safe
-            if self._early_report is not None:
-                self._steps.take(self._journal(Did(now, "confirm", self._early_report)))
-            self._is_new, self._early_report = False, None
+        if self._is_resuming:
+            self._is_resuming = False
+            self._take_up(now, before)
         return now
 
-    def _shift(self, gap: Gap) -> None:
-        self._steps.take(gap)
-        self._actuator.shift(gap.jump)
-        self._due += gap.jump
+    def _shift(self, gap: Gap, jump: float) -> None:
+        self._note_gap(gap)
+        self._guard.state.shift(jump)
+        self._actuator.shift(jump)
+        self.memory.alive_at += jump
+        self._questions = deque(q._replace(time=q.time + jump) for q in self._questions)
+        self._open_until = LONG_AGO
+        self._due = self._next_due(gap.time)
 
-    def _hear_clock(self, payload: bytes, table: Table) -> None:
+    def _next_due(self, now: float) -> float:
+        if not (every := self._control.every):
+            return LONG_AGO
+        settling = 0.0 if self._control.clock else min(every / 100, _SETTLING)
+        return self.program.step_end(now) + settling
+
+    def _hear_clock(self, payload: bytes) -> None:
         time = payloads.value_in(payload, Input("", ""))
-        if isinstance(time, int | float) and 0 <= time < _LATEST_CLOCK:
-            self._review(self._advance(time), table, False)
-            verdict = self._verdict_in_force
-        else:
-            verdict = self._verdict_in_force._replace(reason="the clock must tell Unix seconds")
-        self._tell(verdict)
+        if not (isinstance(time, int | float) and 0 <= time < payloads.LATEST_SECONDS):
+            return self._tell(
+                self._teller.verdict._replace(reason="the clock must tell Unix seconds")
+            )
+        if self._now is not None and time > self._now and not self._control.on:
+            self._guard.state.redate(self._at_last_tick, time - self._now)
+        self._teller.unanswered_ticks += 1
+        self._review(self._advance(time))
+        return self._answer_ticks()
 
-    def _hear_device(self, value: Label | None, old: bool) -> None:
-        reported, before = self._program.action(value), self._steps.actual
-        if self._now is None or self._has_gap:
-            self._early_report = reported
+    # The device.
+
+    def _take_up(self, now: float, last_alive: float) -> None:
+        """After a start or a lost connection."""
+        guard, actuator, safe = self._guard, self._actuator, self._control.safe
+        reports, self._early_reports = self._early_reports, []
+        had_changed = self.memory.has_will and guard.state.action != safe
+        if self.memory.has_will:
+            actuator.owe(safe, now)
+        if had_changed:
+            guard.stop(self._will_time(now, last_alive, reports), "the learner was cut off")
+        actuator.actual, self._due = None, LONG_AGO
+        self._note_gap(Gap(now, "outage"))
+        self._note_mode(now, START)
+        for report in reports:
+            self._hear_report(report, now)
+        if guard.is_paused(now) and actuator.actual == guard.state.by_hand != guard.state.action:
+            guard.restore_person(now)
+        elif had_changed and self.is_acting and guard.state.action == safe != actuator.actual:
+            self._send(safe, now)  # a broker that died sent no will
+        self.memory.has_will = self.is_acting
+
+    def _will_time(self, now: float, last_alive: float, reports: list[Label | None]) -> float:
+        """The latest at which it can have changed the device."""
+        every = self._control.every
+        if self._control.clock:
+            return last_alive
+        if every and self._control.safe in reports:
+            return min(now, last_alive + every + _WILL_DELAY)
+        return now
+
+    def _hear_device(self, topic: str, payload: bytes, is_old: bool) -> None:
+        control, vocabulary = self._control, self.program.vocabulary
+        if topic == control.available and (is_online := payloads.is_online(payload)) is not None:
+            now = LONG_AGO if self._now is None else self._now
+            is_news = not (is_old and self._is_resuming)
+            self._actuator.note_availability(is_online, now, is_news=is_news)
+        if control.confirm and topic == control.confirm.topic:
+            with suppress(payloads.NotThere):
+                value = payloads.value_in(payload, control.confirm)
+                self._hear_report(vocabulary.reported(scaled(value, control.confirm)), self._now)
+        elif topic in control.command_topics and not (control.confirm or self.is_acting or is_old):
+            self._hear_report(vocabulary.commanded(topic, payload), self._now)
+
+    def _hear_report(self, report: Label | None, now: float | None) -> None:
+        if now is None or self._is_resuming:
+            self._early_reports = [*self._early_reports[-100:], report]
             return
-        if old and (before is not None or not self._control.confirm):
+        guard, actuator = self._guard, self._actuator
+        is_first = actuator.state.reported is None and not self._has_commanded
+        author = actuator.hear(report, now)
+        self._note_device(now)
+        if report is None or report == guard.state.action:
             return
-        if reported != before:
-            self._steps.take(self._journal(Did(self._now, "confirm", reported)))
-        if not self._is_acting and reported not in (None, before):
-            self._actuator.want(reported, self._now)  # so that `hold` counts from it
-        if self._is_acting and self._actuator.is_foreign(reported, before, self._now):
-            self._adopt(Verdict(reported, "manual", _BY_HAND), self._now, renewed=True)
-            self._tell_unless_clocked()
-
-    def _check_rules(self, now: float) -> None:
-        values = self._steps.values(now)
-        for name, raw in self._unstamped:
-            values.pop(name, None)
-            if (value := self._steps.senses[name].accepted(raw)) is not None:
-                values[name] = value
-        if self.mode != controls.OFF and not self._has_gap and (rule := self._program.rule(values)):
-            self._carry_out(Verdict(rule.do, "rule", rule.when), now, deciding=False)
-
-    def _review(self, now: float, table: Table, is_trigger: bool) -> None:
-        while self._unstamped:
-            self._steps.take(self._journal(Reading(now, *self._unstamped.popleft())))
-        values: Values = self._steps.values(now)
-        sight, earlier = self._sight_with(values), self._sight
-        self._sight, every = sight, self._control.every
-        is_step = is_trigger or bool(every and (now >= self._due - 1e-6 or sight != earlier))
-        if is_step:
-            self._due = now + (every or 0)
-            if self._end_step(now, table):
-                self._adopt(Verdict(None, None, "the episode has ended"), now)
-                return self._tell_unless_clocked()
-        self._state = self._program.state(values)
-        has_lost_sight = earlier is not None and sight < earlier
-        if verdict := self._verdict(values, now, table, is_step, has_lost_sight):
-            self._carry_out(verdict, now, deciding=is_step)
-        if self._is_acting and self._actuator.is_repeat_due(now):
-            self._send(self._actuator.wanted, now)
-        return None
-
-    def _sight_with(self, values: Values) -> Sight:
-        has_baseline = self._program.baseline(values) is not None
-        if self._turns.block.turn == signals.BASELINE and not has_baseline:
-            return Sight.NOBODY
-        if self._program.state(values) is not None:
-            return Sight.POLICY
-        return Sight.BASELINE if has_baseline else Sight.NOBODY
-
-    def _end_step(self, now: float, table: Table) -> bool:
-        """Returns whether an episode ended with it."""
-        was_open, (transition, done) = self._steps.is_open, self._steps.close(now)
-        block, reward = self._turns.block, transition[2] if transition else None
-        turn = block.turn if was_open and now >= self._actuator.paused_until else signals.NOBODY
-        self._day.add(
-            self._journal(Step(now, turn, reward, self._control.every, block.number, block.trial))
-        )
-        if transition:
-            table.learn(transition, follows=self._follows)
-        self._follows = bool(transition)
-        if turn or transition:
-            self._turns.note(
-                reward if turn else None, self.mode, may_switch=done or not self._control.done
-            )
-        return done
-
-    def _verdict(
-        self, values: Values, now: float, table: Table, is_step: bool, has_lost_sight: bool
-    ) -> Verdict | None:
-        """None to go on as before."""
-        if self.mode == controls.OFF:
-            return Verdict(None, None, "the mode is off")
-        if rule := self._program.rule(values):
-            return Verdict(rule.do, "rule", rule.when)
-        if now < self._actuator.paused_until:
-            return self._paused(now, is_step)
-        baseline = self._program.baseline(values)
-        if self._sight is Sight.NOBODY:
-            has_begun = (
-                is_step
-                or self._actuator.wanted != self._control.safe
-                or bool(self._verdict_in_force.by)
-            )
-            return Verdict(self._control.safe, "safe", self._why_blind(now)) if has_begun else None
-        if has_lost_sight:
-            return Verdict(baseline, "baseline", self._why_blind(now))
-        if not is_step:
-            return None
-        is_possible = self._actuator.wanted in self._program.settings.action_numbers
-        if self._is_acting and is_possible and self._actuator.is_held(now):
-            return Verdict(
-                self._actuator.wanted,
-                self._verdict_in_force.by or "safe",
-                "held since its last change",
-            )
-        if self._state is None:
-            return Verdict(baseline, "baseline", self._why_blind(now))
-        if self._turns.block.turn == signals.BASELINE:
-            if baseline is None:
-                return Verdict(self._control.safe, "safe", self._why_blind(now))
-            return Verdict(baseline, "baseline", self._why_baseline())
-        return self._policy(table.evidence(self._state, now), baseline)
-
-    def _paused(self, now: float, is_step: bool) -> Verdict | None:
-        """After a rule has overridden someone, their choice returns, unless we are blind."""
-        actuator = self._actuator
-        if actuator.wanted != actuator.by_hand:
-            if self._sight is Sight.NOBODY:
-                return Verdict(self._control.safe, "safe", self._why_blind(now))
-            if actuator.is_held(now):
-                return None
-        return Verdict(actuator.by_hand, "manual", _BY_HAND) if is_step else None
-
-    def _policy(self, evidence: Evidence, baseline: Label | None) -> Verdict:
-        settings = self._program.settings
-        usual = None if baseline is None else settings.action_numbers[baseline]
-        action, exploring = self._chooser.pick(evidence, usual, may_explore=self._is_acting)
-        if action is None:
-            who, fallback = (
-                ("safe", self._control.safe) if baseline is None else ("baseline", baseline)
-            )
-            return Verdict(fallback, who, "the policy knows too little of this state")
-        if exploring:
-            return Verdict(
-                settings.actions[action], "exploring", "trying an action that is less known"
-            )
-        return Verdict(settings.actions[action], "policy", "the best known action")
-
-    def _stale(self, now: float) -> list[str]:
-        return [name for name in self._program.needed if not self._steps.senses[name].is_fresh(now)]
-
-    def _why_blind(self, now: float) -> str:
-        stale = self._stale(now)
-        return (
-            f"no fresh reading of {listing(stale)}"
-            if stale
-            else "the readings give no state or no baseline action"
-        )
-
-    def _why_baseline(self) -> str:
-        if self.mode != controls.AUTO:
-            return (
-                "it is the baseline's turn"
-                if self.mode == controls.TRIAL
-                else "the mode is baseline"
-            )
-        return (
-            _HANDED_OVER
-            if self._turns.is_handed_over
-            else "the baseline has a turn, for comparison"
-        )
-
-    def _carry_out(self, verdict: Verdict, now: float, *, deciding: bool) -> None:
-        is_news = verdict[:2] != self._verdict_in_force[:2]
-        self._adopt(verdict, now)
-        # At each decision it is sent again, for a device that missed it or times out without it.
-        again = deciding and verdict.by != "manual"
-        if (
-            self._is_acting
-            and verdict.action is not None
-            and (again or verdict.action != self._actuator.wanted)
-        ):
-            self._send(verdict.action, now)
-        if deciding or is_news:
-            self._tell_unless_clocked()
-
-    def _adopt(self, verdict: Verdict, now: float, *, renewed: bool = False) -> None:
-        if renewed or (verdict[:2] != self._verdict_in_force[:2] and verdict.by != "manual"):
-            self._journal(Command(now, verdict.by or "", verdict.action))
-        self._verdict_in_force = verdict
+        if not self.is_acting or is_first:
+            guard.follow(report, now)
+        elif author is Author.PERSON and self._control.pause:
+            guard.yield_to_person(report, now)
+            actuator.release()
+        elif author is Author.US:
+            if guard.is_persons(now) and not actuator.state.debts:  # it crossed their change
+                guard.follow(report, now)
+                guard.forget_verdict()
+        elif guard.state.action not in self._actions:
+            guard.follow(report, now)
+            guard.forget_verdict()
+        elif author:
+            actuator.correct()
 
     def _send(self, action: Label, now: float) -> None:
-        self._actuator.send(action, self._steps.actual, now)
+        self._actuator.note_sent(action, now)
         self.effects.orders.append(Order(command=action))
-        self._has_sent = True
-        if not self._control.confirm and action != self._steps.actual:
-            self._steps.take(self._journal(Did(now, "command", action)))
+        self._has_sent = self._has_commanded = True
+        self._sent_in_step = self._steps
+        self._note_device(now)
 
-    def _tell_unless_clocked(self) -> None:
-        """A plant in lock-step expects one answer to each tick of its clock, and no others."""
-        if not self._control.clock:
-            self._tell(self._verdict_in_force)
+    # Deciding.
+
+    def _review(self, now: float, *, is_trigger: bool = False) -> None:
+        self._watch.stamp(now)
+        self._give_up_waiting(now)
+        earlier, view = self._view, self._watch.view(now)
+        can_begin = view.state is not None and not self._step_has_state
+        if is_trigger or (self._control.every and (now >= self._due - 1e-6 or can_begin)):
+            self._end_step(now, view)
+        elif self._control.every and view.baseline is not None and self._is_blind(earlier):
+            self._propose_baseline(now, view)
+        self._act(now, view)
+        self._give_up_waiting(now)
+
+    def _end_step(self, now: float, view: View) -> None:
+        self._watch.empty_pools(now)
+        self._guard.begin_step(now)
+        if self._guard.state.action != self._control.safe:
+            self.memory.alive_at = now
+        slack = HOLD_SLACK * (self._control.every or 0)
+        choices = self._guard.choices(Situation(now, view.truths), list(self._actions), slack)
+        self._steps += 1
+        question = StepEnd(
+            now,
+            self._steps,
+            was_advised=self._was_advised and not self._guard.is_paused(now),
+            baseline=view.baseline,
+            has_state=view.state is not None,
+            has_choice=len(choices) > 1 and self.memory.mode != OFF,
+        )
+        self._record(question)
+        self._questions.append(question)
+        self._due, self._step_has_state = self._next_due(now), question.has_state
+
+    def _give_up_waiting(self, now: float) -> None:
+        every = self._control.every or _PATIENCE
+        patience = min(max(every / 10, _PATIENCE), every)
+        while self._questions and (
+            not self.has_advisor
+            or (not self._control.clock and now - self._questions[0].time >= patience)
+        ):
+            baseline, self._was_advised = self._questions[0].baseline, False
+            actions = () if baseline is None else (baseline,)
+            self._decide(now, Proposal(actions, BY_BASELINE, _STILL_LEARNING))
+
+    def _decide(self, now: float, proposal: Proposal | None, *, ends_episode: bool = False) -> None:
+        self._questions.popleft()
+        self._proposal = proposal
+        if ends_episode:
+            self._teller.publish(Verdict(None, None, "the episode has ended"), now)
+        else:
+            if not proposal:
+                self._propose_baseline(now, self._watch.view(now))
+            self._open_until = now + HOLD_SLACK * (self._control.every or 0)
+            self._act(now, is_decision=True)
+        self._watch.senses.begin(now)
+        self._answer_ticks()
+
+    def _propose_baseline(self, now: float, view: View) -> None:
+        if view.baseline is not None:
+            reason = self._watch.why_blind(now) if view.state is None else "the readings are back"
+            self._proposal = Proposal((view.baseline,), BY_BASELINE, reason)
+            self._open_until = now
+
+    def _is_blind(self, view: View) -> bool:
+        needs_baseline = view.state is None or (self._proposal and self._proposal.by == BY_BASELINE)
+        return bool(needs_baseline) and view.baseline is None
+
+    def _act(self, now: float, view: View | None = None, *, is_decision: bool = False) -> None:
+        self._view = view = view or self._watch.view(now)
+        self._note_device(now)
+        if self.memory.mode == OFF:
+            self._guard.timed(view.truths, now)
+            return self._announce(Verdict(None, None, "the mode is off"), now, is_decision)
+        if view.state is None and self._proposal and self._proposal.by != BY_BASELINE:
+            self._propose_baseline(now, view)
+        blind = self._why_blind(view, now)
+        is_open, before = now <= self._open_until, self._guard.state.action
+        situation = Situation(now, view.truths, self._proposal, is_open, blind, self.halted)
+        verdict = self._guard.decide(situation, sends=self.is_acting)
+        if verdict.reason != HELD:  # a proposal waits only for a hold that is just ending
+            self._open_until = LONG_AGO
+        action = self._guard.state.action
+        # At each decision it is sent again, for a device that missed it or times out without it.
+        is_renewed = is_decision and verdict.by != BY_HAND and self._sent_in_step != self._steps
+        is_due = action != before or is_renewed or self._actuator.is_due(action, now)
+        if self.is_acting and is_due and action in self._actions:
+            self._send(action, now)
+        return self._announce(verdict, now, is_decision)
+
+    def _why_blind(self, view: View, now: float) -> str | None:
+        if not self._is_blind(view):
+            return None
+        is_waiting = view.state is not None and not self._control.baseline
+        return _STILL_LEARNING if is_waiting else self._watch.why_blind(now)
+
+    # Telling.
+
+    def _announce(self, verdict: Verdict, now: float, is_decision: bool) -> None:
+        is_idle = self._teller.told.by is None and not self._has_sent and bool(self._control.on)
+        if is_decision:
+            self._teller.publish(verdict, now)
+        elif not (self._questions or is_idle):
+            self._teller.offer(verdict, now)
+
+    def _note_verdict(self, verdict: Verdict, now: float) -> None:
+        self._watch.empty_pools(now)  # so that a restart knows the readings behind it
+        self._record(Command(now, verdict.by or "", verdict.action))
+
+    def _answer_ticks(self) -> None:
+        if self._teller.answer_ticks(but=len(self._questions)):
+            self._at_last_tick = deepcopy(self._guard.state)
 
     def _tell(self, verdict: Verdict) -> None:
-        decision = Decision(*verdict, self._has_sent, self._state, self.mode, self._now or 0.0)
-        self.effects.orders.append(Order(decision=decision))
+        mode, now = self.memory.mode, self._now or 0.0
+        self.effects.orders.append(
+            Order(decision=Decision(*verdict, self._has_sent, self._view.state, mode, now))
+        )
         self._has_sent = False
 
-    def _journal(self, signal: S) -> S:
-        self.effects.signals.append(signal)
-        return signal
+    def _note_device(self, now: float) -> None:
+        actual = self._actuator.actual
+        if actual != self._watch.senses.actual and self._now is not None:
+            self._watch.note(Did(now, "confirm" if self._control.confirm else "command", actual))
+
+    def _note_gap(self, gap: Gap) -> None:
+        self._watch.note(gap)
+        self._step_has_state = self._was_advised = False
+
+    def _note_mode(self, now: float, by: str) -> None:
+        if by != START or self._recorded_mode != self.memory.mode:
+            self._recorded_mode = self.memory.mode
+            self._record(ModeChange(now, by, self.memory.mode))
+
+    def _record(self, record: Record) -> None:
+        self.effects.records.append(record)

@@ -1,26 +1,25 @@
-"""Users' expressions. They are checked at the start, and simpleeval evaluates them."""
+"""Users' expressions, checked at the start. `logic.py` evaluates them."""
 
 import ast
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import NoReturn
 
-from simpleeval import InvalidExpression, SimpleEval
-
+from stream_q.control import logic
+from stream_q.control.logic import Truth, Values
 from stream_q.control.payloads import value_of
 from stream_q.core.errors import UsageError
 from stream_q.core.labels import Label, label, listing
 
-OVER_THE_STEP = ("delta", "mean", "sum")
-_FUNCTIONS = {"min": min, "max": max, "abs": abs}
+_OF_AN_INPUT = ("delta", "mean", "sum", "stale")
 _CONSTANTS = {"true": True, "false": False}
-_LONGEST = 2000
+_LONGEST, _DEEPEST = 2000, 100
 _ALLOWED = (
-    *(ast.Expression, ast.Constant, ast.Load, ast.IfExp, ast.Compare),
-    *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.USub, ast.UAdd),
-    *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow),
-    *(ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+    *(ast.Expression, ast.Constant, ast.Name, ast.Call, ast.Load, ast.IfExp, ast.Compare),
+    *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.BinOp, *logic.OPERATORS),
 )
 
 
@@ -32,48 +31,55 @@ class Expression(ast.NodeTransformer):
     ) -> None:
         self._place, self.text = place, " ".join(text.split())
         self._inputs, self._known = inputs, [*inputs, *others]
-        self.inputs: set[str] = set()  # that have to be fresh
-        self.spanned: set[str] = set()  # that have to be sound throughout the step
-        self.counted: set[str] = set()  # that must not have been reset in it
-        self.numeric: set[str] = set()  # that it calculates with
         self.named: set[str] = set()
+        self.inputs: set[str] = set()  # whose value it needs
+        self.spanned: set[str] = set()  # that need a value throughout the step
+        self.differenced: set[str] = set()
+        self.numeric: set[str] = set()
+        self.thresholds: dict[str, set[float]] = defaultdict(set)
+        self.equated: dict[str, list[Label]] = defaultdict(list)
         try:
             if len(self.text) > _LONGEST:
                 raise UsageError(f"{place} is limited to {_LONGEST:,} characters.")
             with warnings.catch_warnings(action="ignore"):
-                self._tree = self.visit(ast.parse(self.text, mode="eval")).body
+                tree = ast.parse(self.text, mode="eval")
+            if _depth(tree) > _DEEPEST:
+                raise RecursionError
         except SyntaxError as error:
             self._refuse(max((error.offset or len(self.text)) - 1, 0), error.msg)
         except (RecursionError, MemoryError):
             self._refuse(0, "it is nested too deeply")
-        self._evaluator = SimpleEval(functions=_FUNCTIONS)
+        self._tree = self.visit(tree).body
 
-    def __call__(self, values: Mapping[str, object]) -> object:
-        """None if one of its inputs has no value, or a value that it cannot work with."""
-        if not self.inputs <= values.keys():
-            return None
-        self._evaluator.names = {
-            name: _CONSTANTS.get(v, v) if type(v) is str else v for name, v in values.items()
-        }
-        try:
-            return self._evaluator.eval(self.text, self._tree)
-        except (InvalidExpression, ArithmeticError, TypeError, ValueError):
-            return None
+    def value(self, values: Values) -> Label | None:
+        return logic.value(self._tree, values)
 
-    def check_actions(self, actions: Collection[Label], *, as_result: bool) -> None:
-        """Its constants that stand for an action have to be one."""
-        found = list(_results(self._tree)) if as_result else []
+    def truth(self, values: Values) -> Truth:
+        return logic.truth(self._tree, values)
+
+    def conditions(self, *, is_one: bool) -> set[str]:
+        """The inputs that it takes as true or false. `is_one` if it is a condition itself."""
+        nodes = [self._tree] if is_one else []
+        for node in ast.walk(self._tree):
+            match node:
+                case ast.BoolOp():
+                    nodes += node.values
+                case ast.IfExp(test=operand) | ast.UnaryOp(op=ast.Not(), operand=operand):
+                    nodes.append(operand)
+        return {node.id for node in nodes if isinstance(node, ast.Name)} & self.inputs
+
+    def check_actions(
+        self, actions: Collection[Label], means: Callable[[Label], Label | None], *, is_one: bool
+    ) -> None:
+        """Its constants that stand for an action have to be one. `is_one` if its result does."""
+        found = list(_results(self._tree)) if is_one else []
         for node in ast.walk(self._tree):
             sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
             if any(isinstance(side, ast.Name) and side.id == "last_action" for side in sides):
-                found += [
-                    side
-                    for side in sides
-                    if isinstance(side, ast.Constant) and isinstance(side.value, str)
-                ]
+                found += [s for s in sides if isinstance(s, ast.Constant) and type(s.value) is str]
         for each in found:
             if isinstance(each, ast.Constant) and (
-                each.value in (None, "") or label(each.value) not in actions
+                each.value in (None, "") or means(label(each.value)) is None
             ):
                 self._refuse(
                     each.col_offset, f"{each.value!r} is not one of the actions {listing(actions)}"
@@ -88,47 +94,53 @@ class Expression(ast.NodeTransformer):
         self.inputs |= {node.id} & set(self._inputs)
         return node
 
-    def visit_Constant(self, node: ast.Constant) -> ast.expr:
-        if isinstance(node.value, str) and node.value.lower() in _CONSTANTS:  # as readings are
-            node.value = _CONSTANTS[node.value.lower()]
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        for op, pair in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
+            for side, other in (pair, pair[::-1]):
+                self._note_comparison(side, other, not isinstance(op, ast.Eq | ast.NotEq))
         return node
 
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        is_ordered = not all(isinstance(each, ast.Eq | ast.NotEq) for each in node.ops)
-        for side in (node.left, *node.comparators):
-            if isinstance(side, ast.Name) and is_ordered:
-                self.numeric.add(side.id)
-            text = side.value if isinstance(side, ast.Constant) else None
-            if isinstance(text, str) and (is_ordered or isinstance(value_of(text), int | float)):
-                self._refuse(side.col_offset, "write a number here, without quotes")
-        return self.generic_visit(node)
+    def _note_comparison(self, side: ast.expr, other: ast.expr, is_ordered: bool) -> None:
+        text = side.value if isinstance(side, ast.Constant) else None
+        if isinstance(text, str) and (is_ordered or isinstance(value_of(text), int | float)):
+            self._refuse(side.col_offset, "write a number here, without quotes")
+        if not isinstance(side, ast.Name):
+            return
+        constant = logic.value(other, {})
+        if is_ordered:
+            self.numeric.add(side.id)
+            if isinstance(constant, int | float):
+                self.thresholds[side.id].add(constant)
+        elif constant not in (None, ""):
+            self.equated[side.id].append(label(constant))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if not isinstance(node.func, ast.Name) or node.keywords:
             self._refuse(node.col_offset, "only plain calls such as max(a, b) are possible")
         name, arguments = node.func.id, node.args
-        if name in _FUNCTIONS:
+        if name in logic.FUNCTIONS:
             if (len(arguments) == 1) != (name == "abs") or not arguments:
                 self._refuse(node.col_offset, "abs takes one value, and min and max two or more")
             node.args = list(map(self.visit, arguments))
             return node
-        if name not in OVER_THE_STEP:
-            self._unknown(node.func, [*OVER_THE_STEP, *_FUNCTIONS], "There is no such function")
+        if name not in _OF_AN_INPUT:
+            self._unknown(node.func, [*_OF_AN_INPUT, *logic.FUNCTIONS], "There is no such function")
         if len(arguments) != 1 or not isinstance(of := arguments[0], ast.Name):
             self._refuse(node.col_offset, f"{name} takes the name of one input")
         if of.id not in self._inputs:
             self._unknown(of, self._inputs, "It has to be an input")
         self.named.add(of.id)
-        if name != "sum":  # which is 0 if nothing came
+        if name in ("delta", "mean"):
             self.inputs.add(of.id)
             self.spanned.add(of.id)
         if name == "delta":
-            self.counted.add(of.id)
+            self.differenced.add(of.id)
         return ast.copy_location(ast.Name(f"{name}({of.id})", ast.Load()), node)
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         for each in [node, *ast.iter_child_nodes(node)]:
-            if not isinstance(each, (*_ALLOWED, ast.Name, ast.Call)):
+            if not isinstance(each, _ALLOWED):
                 where = getattr(each, "col_offset", getattr(node, "col_offset", 0))
                 self._refuse(
                     where, "only arithmetic, comparisons, and, or, not and if/else are possible"
@@ -145,6 +157,10 @@ class Expression(ast.NodeTransformer):
         raise UsageError(
             f"{self._place} = {self.text!r}, at character {offset + 1}: {cause}{end}"
         ) from None
+
+
+def _depth(node: ast.AST) -> int:
+    return 1 + max(map(_depth, ast.iter_child_nodes(node)), default=0)
 
 
 def _results(node: ast.expr) -> Iterator[ast.expr]:

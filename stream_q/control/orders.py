@@ -1,16 +1,42 @@
-"""What comes out of a controller."""
+"""What passes between a controller, its advisor and the broker."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from stream_q.core.labels import Label
 from stream_q.core.signals import Signal
+
+BY_POLICY, BY_EXPLORING, BY_BASELINE = "policy", "exploring", "baseline"
+BY_RULE, BY_SAFE, BY_HAND = "rule", "safe", "manual"
+
+
+class Proposal(NamedTuple):
+    actions: tuple[Label, ...]  # the best first
+    by: str
+    reason: str
 
 
 class Verdict(NamedTuple):
     action: Label | None
     by: str | None
     reason: str
+
+
+class StepEnd(NamedTuple):
+    """It asks the advisor for a proposal."""
+
+    time: float
+    number: int
+    was_advised: bool  # whether the step that ends counts for the policy's or the baseline's turn
+    baseline: Label | None
+    has_state: bool
+    has_choice: bool  # or else the guard would override any proposal
+
+
+class Advice(NamedTuple):
+    number: int  # of the StepEnd
+    proposal: Proposal | None
+    ends_episode: bool = False
 
 
 class Decision(NamedTuple):
@@ -40,7 +66,10 @@ class Standing(NamedTuple):
     problems: list[str]
 
 
+Record: TypeAlias = Signal | StepEnd
+
+
 @dataclass
 class Effects:
-    signals: list[Signal] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)  # for the advisor and the journal
     orders: list[Order] = field(default_factory=list)

@@ -3,14 +3,16 @@
 import csv
 import json
 import re
+from datetime import datetime, tzinfo
 
+from stream_q.control.words import meaning
 from stream_q.core import limits
 from stream_q.core.bins import dig
 from stream_q.core.controls import Input
 from stream_q.core.labels import Label, label
 
 _LONGEST = 2**18
-_NO_VALUE = ("", "nan", "unavailable", "unknown", "none", "null", "offline")
+LATEST_SECONDS = 2e11  # about the year 8000; more is a time in milliseconds
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.ASCII | re.I)
 
 
@@ -19,7 +21,7 @@ class NotThere(Exception):
 
 
 def value_in(payload: bytes, source: Input) -> Label | None:
-    """None if the device has no value, or one that cannot be read."""
+    """None if it cannot be read. A word such as `unavailable` comes back as it is."""
     try:
         text = payload.decode().strip() if len(payload) <= _LONGEST else ""
         if source.field:
@@ -34,6 +36,28 @@ def value_in(payload: bytes, source: Input) -> Label | None:
         return None
 
 
+def time_in(payload: bytes, field: str, zone: tzinfo | None) -> float | None:
+    """From ISO 8601, or Unix seconds or milliseconds. A time with no zone is in `zone`."""
+    try:
+        found = value_in(payload, Input("", "", field))
+        if isinstance(found, int | float):
+            return found / 1000 if found >= LATEST_SECONDS else found
+        time = datetime.fromisoformat(str(found))
+        return time.replace(tzinfo=time.tzinfo or zone).timestamp()
+    except (NotThere, ValueError, OverflowError):
+        return None
+
+
+def is_online(payload: bytes) -> bool | None:
+    """What a last-will topic says; None if it is neither."""
+    try:
+        found = value_in(payload, Input("", "", "state" if payload.startswith(b"{") else None))
+    except NotThere:
+        return None
+    words: dict[Label, bool] = {"online": True, 1: True, "offline": False, 0: False}
+    return None if found is None else words.get(meaning(found))
+
+
 def _field(message: object, path: str) -> Label | None:
     if (found := dig(message, path)) is not None:
         return value_of(found)
@@ -46,8 +70,7 @@ def _field(message: object, path: str) -> Label | None:
 
 def value_of(given: object) -> Label | None:
     if isinstance(given, str):
-        if (given := given.strip()).lower() in _NO_VALUE:
-            return None
+        given = given.strip()
         if _NUMBER.fullmatch(given):
             given = float(given)
     try:

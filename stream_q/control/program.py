@@ -1,62 +1,71 @@
 """A controller's settings, checked against each other and ready to evaluate."""
 
-import math
-from collections.abc import Mapping
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from stream_q.control.expressions import Expression
-from stream_q.control.senses import Sense
+from stream_q.control.logic import Truth, Values, as_number
+from stream_q.control.vocabulary import Vocabulary
+from stream_q.control.words import meaning
 from stream_q.core import limits
 from stream_q.core.bins import state_of
-from stream_q.core.controls import BUILT_IN, Rule
+from stream_q.core.controls import BUILT_IN, Input
 from stream_q.core.errors import UsageError
-from stream_q.core.labels import Label, label, listing, spell
+from stream_q.core.labels import Label, label, listing
 from stream_q.core.settings import Settings
-
-Values = Mapping[str, object]  # of the fresh inputs and the built-in names
 
 
 class Program:
     """Raises UsageError for a mistake in the settings."""
 
     def __init__(self, table: str, settings: Settings) -> None:
-        self._place = f"tables.{table}"
+        self.table, self._place = table, f"tables.{table}"
         if not (settings.control and settings.inputs and settings.bins and settings.actions):
             raise UsageError(f"[{self._place}] needs all of actions, bins, inputs and control.")
         self.settings, self.control = settings, settings.control
         self.inputs = {each.name: each for each in settings.inputs}
+        self._others = [name for name in (*BUILT_IN, "minute") if name not in self.inputs]
+        self._check()
         control, expression = self.control, self._expression
-        self._reward = expression("reward", control.reward)
+        try:
+            self.vocabulary = Vocabulary(settings.actions, control)
+        except ValueError as error:
+            raise UsageError(f"{self._place}.control.commands: {error}.") from None
+        self.zone = ZoneInfo(control.timezone) if control.timezone else None
+        self.reward = expression("reward", control.reward)
         self._baseline = expression("baseline", control.baseline) if control.baseline else None
         self._done = expression("done", control.done) if control.done else None
-        self._rules = [
-            (expression(f"rules[{n}].when", r.when), r) for n, r in enumerate(control.rules, 1)
+        self.rules = [
+            expression(f"rules[{n}].when", r.when) for n, r in enumerate(control.rules, 1)
         ]
-        self._zone = ZoneInfo(control.timezone) if control.timezone else None
-        self._spelled = {spell(action).lower(): action for action in settings.actions}
+        self.deciders = [*self.rules, *filter(None, [self._baseline])]
+        self.expressions = [*self.deciders, self.reward, *filter(None, [self._done])]
         self.state_inputs = {each.field for each in settings.bins} & self.inputs.keys()
-        self.reward_inputs = self._reward.inputs
-        self.end_inputs = self._done.named if self._done else set()
-        self.numeric = {each.field for each in settings.bins if each.count} | self._reward.spanned
-        users = [self._reward, self._baseline, *(when for when, _ in self._rules)]
-        self.needed = sorted(self.state_inputs.union(*(each.inputs for each in users if each)))
-        self.numeric.update(*(each.numeric for each in users if each))
-        self._check()
+        self.end_inputs = self._done.named & self.inputs.keys() if self._done else set()
+        users = [*self.deciders, self.reward]
+        self.needed = sorted(self.state_inputs.union(*(each.inputs for each in users)))
+        self.numeric = {each.field for each in settings.bins if each.count} | self.reward.spanned
+        self.numeric.update(*(each.numeric for each in users))
+        self.conditions = set[str]().union(
+            *(each.conditions(is_one=each in self.rules) for each in users)
+        )
 
     def _expression(self, key: str, text: str) -> Expression:
-        made = Expression(f"{self._place}.control.{key}", text, self.inputs, BUILT_IN)
-        made.check_actions(self.settings.actions, as_result=key == "baseline")
+        made = Expression(f"{self._place}.control.{key}", text, self.inputs, self._others)
+        made.check_actions(self.settings.actions, self.vocabulary.named, is_one=key == "baseline")
         return made
 
     def _check(self) -> None:
-        control, actions, names = self.control, self.settings.actions, [*self.inputs, *BUILT_IN]
-        for action in (control.safe, *(rule.do for rule in control.rules)):
+        control, actions = self.control, self.settings.actions
+        timed = (action for action, _ in (*control.hold.named, *control.longest.named))
+        others = [rule.action for rule in control.rules] + [c.action for c in control.commands]
+        for action in (control.safe, *timed, *others):
             if action not in actions:
                 raise UsageError(
                     f"{self._place}.control has the action {action!r}, "
                     f"which is not one of {listing(actions)}."
                 )
+        names = [*self.inputs, *self._others]
         for each in self.settings.bins:
             if each.field not in names:
                 raise UsageError(
@@ -67,15 +76,41 @@ class Program:
                 f"{self._place}.control.on is not one of the inputs {listing(self.inputs, 30)}."
             )
 
-    def calendar(self, time: float) -> dict[str, object]:
-        local = datetime.fromtimestamp(time, self._zone)
-        return {"hour": local.hour, "weekday": local.weekday()}
+    def demand_time_limits(self) -> None:
+        """For running it. A stored table opens without them."""
+        read = set[str]().union(*(each.named for each in self.deciders)) - {self.control.on}
+        lacking = [
+            name for name, each in self.inputs.items() if name in read and each.stale is None
+        ]
+        if lacking:
+            raise UsageError(
+                f"[{self._place}.inputs] A rule or the baseline reads {listing(lacking)}, so say "
+                f"how long a reading stays true. Write {lacking[0]} = {{ topic = "
+                f'"{self.inputs[lacking[0]].topic}", stale = "70m" }}, with a little more than '
+                'the sensor\'s longest silence, or stale = "never" if it reports only changes.'
+            )
 
-    def action(self, reported: Label | None) -> Label | None:
-        """The action that a device means, in whatever letter case; else what it said."""
-        if reported is None or reported in self.settings.action_numbers:
-            return reported
-        return self._spelled.get(spell(reported).lower(), reported)
+    def is_counter(self, source: Input) -> bool:
+        if source.counter is not None:
+            return source.counter
+        return source.name in self.reward.differenced and source.name not in self.state_inputs
+
+    def words_for(self, name: str) -> set[Label]:
+        """The meanings that expressions compare an input with."""
+        return {meaning(word) for each in self.expressions for word in each.equated.get(name, ())}
+
+    def calendar(self, time: float) -> dict[str, Label]:
+        local = datetime.fromtimestamp(time, self.zone)
+        found: dict[str, Label] = {"hour": local.hour, "weekday": local.weekday()}
+        return found if "minute" in self.inputs else found | {"minute": local.minute}
+
+    def step_end(self, time: float) -> float:
+        """The next time after this one at which a step of `every` ends on the local clock."""
+        every = self.control.every
+        assert every
+        offset = datetime.fromtimestamp(time, self.zone).astimezone(self.zone).utcoffset()
+        shift = offset.total_seconds() if offset else 0.0
+        return ((time + shift + 1e-4) // every + 1) * every - shift
 
     def state(self, values: Values) -> Label | None:
         try:
@@ -83,30 +118,24 @@ class Program:
         except ValueError:
             return None
 
-    def reward(self, values: Values, senses: Mapping[str, Sense]) -> float | None:
-        """None unless every figure in it is true of the whole step."""
-        if any(senses[name].was_reset for name in self._reward.counted):
-            return None
-        is_whole = all(senses[name].is_sound for name in self._reward.spanned)
-        return as_reward(self._reward(values)) if is_whole else None
-
     def is_done(self, values: Values) -> bool:
-        found = self._done(values) if self._done else None
-        return bool(found) and str(found).lower() not in ("off", "no")
+        if not self._done:
+            return False
+        found = self._done.value(values)
+        if isinstance(found, str):  # such as `goal`
+            return meaning(found) not in (0, "no")
+        return bool(self._done.truth(values))
 
     def baseline(self, values: Values) -> Label | None:
-        found = self._baseline(values) if self._baseline else None
         try:
-            action = self.action(label(found))
+            return self.vocabulary.named(label(self._baseline and self._baseline.value(values)))
         except ValueError:
             return None
-        return action if action in self.settings.action_numbers else None
 
-    def rule(self, values: Values) -> Rule | None:
-        """The first that applies."""
-        return next((rule for when, rule in self._rules if when(values)), None)
+    def truths(self, values: Values) -> list[Truth]:
+        return [rule.truth(values) for rule in self.rules]
 
 
-def as_reward(value: object) -> float | None:
-    fits = isinstance(value, int | float) and abs(value) <= limits.REWARD and not math.isnan(value)
-    return float(value) + 0.0 if isinstance(value, int | float) and fits else None
+def as_reward(value: Label | None) -> float | None:
+    number = as_number(value)
+    return number + 0.0 if number is not None and abs(number) <= limits.REWARD else None

@@ -1,78 +1,169 @@
-"""One input: its latest value, its own clock, and its course over the present step."""
+"""What a controller knows of its inputs: each one's latest value, and its course over the step."""
 
 import math
+from collections.abc import Collection, Mapping
 
-from stream_q.core.controls import Input
-from stream_q.core.labels import Label
+from stream_q.control.counters import Counter
+from stream_q.control.logic import as_number
+from stream_q.control.program import Program
+from stream_q.control.words import NO_VALUE, meaning
+from stream_q.core.controls import NEVER, Input
+from stream_q.core.labels import Label, label
+from stream_q.core.signals import Availability, Did, Gap, Reading, Sensed, Undated
 
-# An input is taken for a counter until its falls are common.
-_COMMON_FALLS, _COMMON_SHARE, _ESTABLISHED_RISES = 3, 0.2, 10
+
+def accepted(
+    raw: Label | None, source: Input, *, numeric: bool = False, words: Collection[Label] = ()
+) -> Label | None:
+    """A reading in the user's units, or None if it is no valid one."""
+    if not isinstance(raw, int | float):
+        has_none = raw is None or (meaning(raw) in NO_VALUE and meaning(raw) not in words)
+        is_number_due = source.valid or source.scale or (numeric and as_number(raw) is None)
+        return None if has_none or is_number_due else raw
+    number, (low, high) = scaled(raw, source), source.valid or (-math.inf, math.inf)
+    return number if isinstance(number, int | float) and low <= number <= high else None
+
+
+def scaled(raw: Label | None, source: Input) -> Label | None:
+    if source.scale and isinstance(raw, int | float):
+        return label(float(f"{raw * source.scale:.12g}"))  # so that 217 x 0.1 is 21.7
+    return raw
 
 
 class Sense:
-    def __init__(self, source: Input, *, numeric: bool) -> None:
-        self._source, self._numeric = source, numeric or source.valid is not None
+    def __init__(self, source: Input, program: Program, listening_since: float) -> None:
+        self.source, self._words = source, program.words_for(source.name)
+        self._numeric = source.name in program.numeric
+        step = None if source.stale == NEVER else program.control.every
+        self.counter = Counter(step) if program.is_counter(source) else None
         self.value: Label | None = None
-        self.time = -math.inf
-        self._rises = self._falls = 0
-        self._before_reset: float | None = None
+        self.time = listening_since  # of its last reading, if it has had one
+        self.undated: Undated | None = None  # what came since
+        self.is_online, self.has_spoken = True, False
         self.begin(0.0)
 
-    def accepted(self, value: Label | None) -> Label | None:
-        if not isinstance(value, int | float):
-            return None if self._numeric else value
-        low, high = self._source.valid or (-math.inf, math.inf)
-        return value if low <= value <= high else None
+    def accepted(self, raw: Label | None) -> Label | None:
+        return accepted(raw, self.source, numeric=self._numeric, words=self._words)
 
     def is_fresh(self, now: float) -> bool:
-        stale = self._source.stale
-        return self.value is not None and (stale is None or now - self.time <= stale)
+        return self.value is not None and not self.is_stale(now)
+
+    def is_stale(self, now: float) -> bool:
+        is_invalid = self.has_spoken and self.value is None
+        return is_invalid or not self.is_online or now - self.time > self.source.lifetime
 
     def begin(self, now: float) -> None:
         self._began = self._since = now
         self._delta = self._area = self._sum = 0.0
-        self.was_heard = self.was_reset = False
-        self.is_sound = self.is_fresh(now)  # whether it has had a value all the while
+        self.was_heard = False
+        self._is_sound = self.is_fresh(now)  # whether it has had a value all the while
+        if self.counter:
+            self.counter.begin()
 
-    def hear(self, raw: Label | None, now: float) -> None:
-        old, new = self.value, self.accepted(raw)
-        self.is_sound &= self.is_fresh(now) and new is not None
-        if isinstance(old, int | float):
-            self._area += old * (now - self._since)
-            if isinstance(new, int | float) and new != old:
-                self._change(old, new)
-        self._sum += new if isinstance(new, int | float) else new == "true"
-        self.value, self.time, self._since, self.was_heard = new, now, now, True
+    def close(self) -> bool:
+        """Whether its mean and its delta are true of the whole step."""
+        return (not self.counter or self.counter.close()) and self._is_sound
 
-    def figures(self, now: float) -> dict[str, object]:
-        """By the names that expressions use."""
-        name, found = self._source.name, self.value
-        figures: dict[str, object] = {f"sum({name})": self._sum}
-        if self.is_fresh(now):
-            figures[name] = found
-            if isinstance(found, int | float):
-                length, area = now - self._began, self._area + found * (now - self._since)
-                figures[f"mean({name})"] = area / length if length > 0 and self.is_sound else found
-                figures[f"delta({name})"] = self._delta
-        return figures
+    def miss(self) -> None:
+        self._is_sound = False
+        if self.counter:
+            self.counter.miss()
 
-    def _change(self, old: float, new: float) -> None:
-        # A counter that is back at once was not reset, but misread. Neither change is true.
-        is_back = self._before_reset is not None and new >= self._before_reset
-        self._before_reset = None
-        if new < old and self._is_reset(old, new):
-            self._before_reset, self.was_reset = old, True
-        elif is_back:
-            self.was_reset = True
-        else:
+    def hear(self, reading: Reading) -> None:
+        now, value, is_pooled = (
+            reading.time,
+            self.accepted(reading.value),
+            reading.total is not None,
+        )
+        if value is None or not self.is_fresh(now) or (is_pooled and reading.mean is None):
+            self.miss()
+        old, new = as_number(self.value), as_number(value)
+        self._area += ((reading.mean if is_pooled else old) or 0) * (now - self._since)
+        self._sum += (reading.total if is_pooled else new) or 0
+        # A republished reading is no sign of life.
+        is_news = value != self.value or now - reading.age > self.time + 1e-3 or not reading.age
+        if self.counter and new is not None and is_news:
+            self.counter.hear(new, now)
+        elif old is not None and new is not None:
             self._delta += new - old
-        self._rises, self._falls = self._rises + (new > old), self._falls + (new < old)
+        self.value, self.time, self.undated = value, now - reading.age, None
+        self._since, self.was_heard, self.has_spoken = now, True, True
 
-    def _is_reset(self, old: float, new: float) -> bool:
-        if self._source.counter is not None:
-            return self._source.counter
-        if new < 0 or self._falls >= max(
-            _COMMON_FALLS, _COMMON_SHARE * (self._rises + self._falls)
-        ):
-            return False
-        return new < old / 2 or self._rises >= _ESTABLISHED_RISES
+    def figures(self, now: float) -> dict[str, Label]:
+        """By the names that expressions use."""
+        name = self.source.name
+        found: dict[str, Label] = {f"sum({name})": self._sum, f"stale({name})": self.is_stale(now)}
+        if self.value is None or self.is_stale(now):
+            return found
+        found[name] = self.value
+        if (number := as_number(self.value)) is not None:
+            length, area = now - self._began, self._area + number * (now - self._since)
+            found[f"mean({name})"] = area / length if length > 0 and self._is_sound else number
+            found[f"delta({name})"] = self.counter.rise if self.counter else self._delta
+        return found
+
+
+class Senses:
+    def __init__(self, program: Program, listening_since: Mapping[str, float]) -> None:
+        self._program = program
+        self.inputs = {
+            name: Sense(source, program, listening_since.get(name, math.inf))
+            for name, source in program.inputs.items()
+        }
+        self._counters = [each.counter for each in self.inputs.values() if each.counter]
+        self.actual: Label | None = None  # what the device does, if that is known
+        self.last_action: Label = program.control.safe
+        self._now = math.inf
+
+    def take(self, signal: Sensed) -> None:
+        self.advance(signal.time)
+        if isinstance(signal, Did):
+            self._note_action(signal.action)
+        elif isinstance(signal, Gap):
+            self.actual = self.actual if signal.jump else None
+            for each in self.inputs.values():
+                each.time += signal.jump
+                each.miss()
+        elif not (sense := self.inputs.get(signal.input)):
+            return
+        elif isinstance(signal, Reading):
+            sense.hear(signal)
+        elif isinstance(signal, Availability):
+            sense.is_online = signal.is_online or not sense.source.available
+            if not sense.is_online:
+                sense.miss()
+        elif sense.source.needs_age:
+            sense.undated = signal
+
+    def advance(self, now: float) -> None:
+        if self._now == math.inf:  # those that are unheard have been so since now at least
+            for sense in self.inputs.values():
+                sense.time = now if sense.time == math.inf else sense.time
+        elif now > self._now and self.actual not in (None, self._program.control.safe):
+            for counter in self._counters:
+                counter.note_running(now - self._now)
+        self._now = now
+
+    def begin(self, now: float) -> None:
+        for sense in self.inputs.values():
+            sense.begin(now)
+
+    def values(self, now: float) -> dict[str, Label]:
+        found = self._program.calendar(now) | {"last_action": self.last_action}
+        for sense in self.inputs.values():
+            found |= sense.figures(now)
+        return found
+
+    def undated_values(self, now: float) -> dict[str, Label | None]:
+        """The readings of unknown age that may still be true."""
+        return {
+            name: sense.accepted(sense.undated.value)
+            for name, sense in self.inputs.items()
+            if sense.undated and now - sense.undated.time <= sense.source.lifetime
+        }
+
+    def _note_action(self, report: Label | None) -> None:
+        actions = self._program.settings.action_numbers
+        self.actual = report if report in actions else self._program.vocabulary.reported(report)
+        if self.actual is not None and self.actual in actions:
+            self.last_action = self.actual

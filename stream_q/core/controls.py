@@ -1,5 +1,6 @@
 """A controller's settings: its inputs, and how it drives its output. See `docs/equipment.md`."""
 
+import json
 import keyword
 import math
 import re
@@ -9,16 +10,18 @@ from difflib import get_close_matches
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from stream_q.core.labels import Label, brief, label
+from stream_q.core.labels import Label, brief, label, spell
 
 SHADOW, TRIAL, AUTO, BASELINE, OFF = MODES = ("shadow", "trial", "auto", "baseline", "off")
 ACTING = (TRIAL, AUTO, BASELINE)  # the modes that send commands
-BUILT_IN = ("hour", "weekday", "last_action")
+BUILT_IN = ("hour", "weekday", "last_action")  # an input may be named `minute`, and then wins
 DAY = 86_400
+NEVER = math.inf  # as an input's `stale`
 
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|min|h|d|w)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _SHORTEST_STEP = 0.05
+_USUAL_STALE = 25 * 3600.0  # a daily reading is in time, also when the clocks change
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,66 @@ class Input:
     column: int | None = None  # of a CSV line, from 1
     valid: tuple[float, float] | None = None
     stale: float | None = None
-    counter: bool | None = None  # whether it only falls when it is reset; None to find out
+    counter: bool | None = None  # None leaves it to `Program`
     entity: str | None = None
+    time: str | None = None  # the field with the reading's own time
+    available: str | None = None  # the topic of the sensor's last will
+    scale: float | None = None
+
+    @property
+    def lifetime(self) -> float:
+        return _USUAL_STALE if self.stale is None else self.stale
+
+    @property
+    def needs_age(self) -> bool:
+        """Whether a reading of unknown age must not be relied on."""
+        return self.stale not in (None, NEVER)
+
+    def options(self) -> dict[str, Any]:
+        stale = "never" if self.stale == NEVER else self.stale
+        return _given(asdict(self) | {"name": None, "stale": stale})
 
 
 @dataclass(frozen=True)
 class Rule:
     when: str
-    do: Label
+    action: Label
+    forbids: bool = False
+    delay: float = 0.0  # the key `for`
+    after: float = 0.0
+    comfort: bool = False
+
+    def options(self) -> dict[str, Any]:
+        extras = {"for": self.delay, "after": self.after, "comfort": self.comfort}
+        stated = {name: value for name, value in extras.items() if value}
+        return {"when": self.when, "forbid" if self.forbids else "do": self.action} | stated
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How a device is told an action, and how it reports it."""
+
+    action: Label
+    send: str | None = None
+    reports: tuple[Label, ...] | None = None
+    topic: str | None = None
+
+
+@dataclass(frozen=True)
+class Durations:
+    """One time for all actions, or a time for some."""
+
+    usual: float | None = None
+    named: tuple[tuple[Label, float], ...] = ()
+
+    def of(self, action: Label | None) -> float | None:
+        return next((seconds for name, seconds in self.named if name == action), self.usual)
+
+    def names(self, action: Label | None) -> bool:
+        return any(name == action for name, _ in self.named)
+
+    def options(self) -> float | dict[str, float] | None:
+        return {spell(action): seconds for action, seconds in self.named} or self.usual
 
 
 @dataclass(frozen=True)
@@ -44,15 +99,19 @@ class Control:
     output: str
     reward: str
     safe: Label
-    mode: str = SHADOW
+    mode: str | None = None  # as the config states it
     every: float | None = None
     on: str | None = None  # the input whose messages are the decisions
     done: str | None = None
     baseline: str | None = None
     rules: tuple[Rule, ...] = ()
+    commands: tuple[Wording, ...] = ()
     confirm: Input | None = None
     confirm_within: float = 10.0
-    hold: float = 0.0
+    available: str | None = None
+    repeat: float | None = None
+    hold: Durations = Durations(0.0)
+    longest: Durations = Durations()
     pause: float = 3600.0
     block: float | None = None
     entity: str | None = None
@@ -67,13 +126,24 @@ class Control:
             return max(round(self.block / (self.every or 1)), 1)
         return max(round(DAY / self.every), 1) if self.every and self.every >= 60 else 144
 
+    @property
+    def command_topics(self) -> list[str]:
+        return sorted({self.output, *(each.topic for each in self.commands if each.topic)})
+
+    def check_mode(self, mode: str | None) -> None:
+        if mode in (TRIAL, BASELINE) and not self.baseline:
+            raise ValueError(f"the mode {mode} needs a baseline")
+
     def options(self) -> dict[str, Any]:
-        confirm = self.confirm and input_options(self.confirm)
-        return _given(asdict(self) | {"confirm": confirm})
-
-
-def input_options(each: Input) -> dict[str, Any]:
-    return _given(asdict(each) | {"name": None})
+        commands = {spell(c.action): _given(asdict(c) | {"action": None}) for c in self.commands}
+        nested = {
+            "confirm": self.confirm and self.confirm.options(),
+            "rules": [rule.options() for rule in self.rules],
+            "commands": commands or None,
+            "hold": self.hold.options(),
+            "longest": self.longest.options(),
+        }
+        return _given(asdict(self) | nested)
 
 
 def parse_inputs(value: Any) -> tuple[Input, ...]:
@@ -97,10 +167,19 @@ def parse_control(value: Any) -> Control:
     control = Control(**_parsed(given, _CONTROL, "output", "reward", "safe"))
     if (control.every is None) == (control.on is None):
         raise ValueError('say when to decide, with either every = "10m" or on = "INPUT"')
-    if control.every is not None and control.every < _SHORTEST_STEP:
-        raise ValueError(f"every is at least {_SHORTEST_STEP} s")
-    if control.mode in (TRIAL, BASELINE) and not control.baseline:
-        raise ValueError(f"the mode {control.mode} needs a baseline")
+    for name, seconds in (("every", control.every), ("repeat", control.repeat)):
+        if seconds is not None and seconds < _SHORTEST_STEP:
+            raise ValueError(f"{name} is at least {_SHORTEST_STEP} s")
+    control.check_mode(control.mode)
+    if control.longest.of(control.safe) is not None:
+        raise ValueError(
+            f"longest: {spell(control.safe)} is the safe action, which may last for ever. "
+            'Name the others, as in longest = { ON = "4h" }'
+        )
+    if any(rule.forbids and rule.action == control.safe for rule in control.rules):
+        raise ValueError(
+            f"rules: {spell(control.safe)} is the safe action, and cannot be forbidden"
+        )
     return control
 
 
@@ -132,6 +211,8 @@ def _input(name: str, value: Any) -> Input:
     )
     if found.field and found.column:
         raise ValueError("give a field or a column, not both")
+    if found.time and not found.field:
+        raise ValueError("time names a field of a JSON payload, so the reading needs a field too")
     return found
 
 
@@ -153,12 +234,46 @@ def _topic(value: Any) -> str:
     return topic
 
 
-def _duration(value: Any) -> float:
+def parse_duration(value: Any) -> float:
     if isinstance(value, str) and (found := _DURATION.fullmatch(value.strip().lower())):
         return float(found[1]) * _SECONDS[found[2]]
     if type(value) not in (int, float) or not 0 <= value < math.inf:
         raise ValueError(f'write a time such as "30s", "10m", "2h" or "1d", not {brief(value)}')
     return float(value)
+
+
+def _stale(value: Any) -> float:
+    return NEVER if str(value).strip().lower() == "never" else parse_duration(value)
+
+
+def _durations(value: Any) -> Durations:
+    if not isinstance(value, Mapping):
+        return Durations(parse_duration(value))
+    return Durations(
+        named=tuple((label(key), _within(key, parse_duration, value[key])) for key in value)
+    )
+
+
+def _scale(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 < abs(value) < math.inf:
+        raise ValueError(f"must be a number other than 0, not {brief(value)}")
+    return float(value)
+
+
+def _payload(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, allow_nan=False)
+
+
+def _reports(value: Any) -> tuple[Label, ...]:
+    return tuple(map(label, value if isinstance(value, list | tuple) else [value]))
+
+
+def _commands(value: Any) -> tuple[Wording, ...]:
+    parsers = {"send": _payload, "reports": _reports, "topic": _topic}
+    return tuple(
+        Wording(label(key), **_within(key, lambda each: _parsed(each, parsers), value[key]))
+        for key in _table(value)
+    )
 
 
 def _flag(value: Any) -> bool:
@@ -189,8 +304,25 @@ def parse_mode(value: Any) -> str:
 def _rules(value: Any) -> tuple[Rule, ...]:
     if not isinstance(value, list | tuple):
         raise ValueError('write [{ when = "temp >= 22", do = "OFF" }, ...]')
-    return tuple(
-        Rule(**_parsed(each, {"when": _text, "do": label}, "when", "do")) for each in value
+    return tuple(map(_rule, value))
+
+
+def _rule(value: Any) -> Rule:
+    given = _parsed(value, _RULE, "when")
+    forbids = "forbid" in given
+    if forbids == ("do" in given):
+        raise ValueError(f"the rule {given['when']!r} needs either do or forbid")
+    if forbids and given.get("comfort"):
+        raise ValueError(
+            f"the rule {given['when']!r} forbids, which binds a person too: drop comfort"
+        )
+    return Rule(
+        given["when"],
+        given["forbid" if forbids else "do"],
+        forbids,
+        delay=given.get("for", 0.0),
+        after=given.get("after", 0.0),
+        comfort=given.get("comfort", False),
     )
 
 
@@ -206,18 +338,31 @@ _INPUT: dict[str, Callable[[Any], Any]] = {
     "field": _text,
     "column": _column,
     "valid": _valid,
-    "stale": _duration,
+    "stale": _stale,
     "counter": _flag,
     "entity": _text,
+    "time": _text,
+    "available": _topic,
+    "scale": _scale,
+}
+_RULE: dict[str, Callable[[Any], Any]] = {
+    "when": _text,
+    "do": label,
+    "forbid": label,
+    "for": parse_duration,
+    "after": parse_duration,
+    "comfort": _flag,
 }
 _CONTROL: dict[str, Callable[[Any], Any]] = {
     "mode": parse_mode,
     "safe": label,
     "rules": _rules,
+    "commands": _commands,
     "confirm": lambda value: _input("confirm", value),
     "home_assistant": _flag,
     "timezone": _timezone,
-    **dict.fromkeys(("output", "clock"), _topic),
+    **dict.fromkeys(("output", "clock", "available"), _topic),
     **dict.fromkeys(("on", "reward", "done", "baseline", "entity"), _text),
-    **dict.fromkeys(("every", "hold", "pause", "confirm_within", "block"), _duration),
+    **dict.fromkeys(("every", "pause", "confirm_within", "block", "repeat"), parse_duration),
+    **dict.fromkeys(("hold", "longest"), _durations),
 }

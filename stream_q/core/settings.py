@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from stream_q.core import limits
 from stream_q.core.bins import Bin
-from stream_q.core.controls import Control, Input, input_options, parse_control, parse_inputs
+from stream_q.core.controls import Control, Input, parse_control, parse_inputs
 from stream_q.core.errors import UsageError
 from stream_q.core.grid import Grid
 from stream_q.core.labels import Label, brief, check_name, distinct_labels, label, listing
@@ -141,6 +141,15 @@ class Settings:
     def action_numbers(self) -> dict[Label, int]:
         return {action: number for number, action in enumerate(self.actions)}
 
+    @property
+    def heard_topics(self) -> list[str]:
+        """Those that its controller listens to."""
+        if not (control := self.control):
+            return []
+        watched = [control.confirm.topic] if control.confirm else control.command_topics
+        sensed = (topic for each in self.inputs for topic in (each.topic, each.available))
+        return sorted(filter(None, {*sensed, *watched, control.available, control.clock}))
+
     def updated(self, options: Mapping[str, Any]) -> "Settings":
         """These settings with some replaced by users' values. None leaves one as it is."""
         changes = {}
@@ -198,7 +207,7 @@ class Settings:
             name: getattr(self, name) for name in _PARSERS if name not in ("inputs", "control")
         }
         if self.control:
-            plain["inputs"] = {each.name: input_options(each) for each in self.inputs}
+            plain["inputs"] = {each.name: each.options() for each in self.inputs}
             plain["control"] = self.control.options()
         return plain | {
             "actions": list(self.actions),

@@ -6,12 +6,31 @@ from stream_q.core.labels import Label
 
 # Whose turn a step was. `PRESENT` is whatever runs the equipment in shadow mode, or did before.
 POLICY, BASELINE, PRESENT, NOBODY = "policy", "baseline", "present", ""
+START = "start"  # as the maker of a ModeChange
 
 
 class Reading(NamedTuple):
     time: float
     input: str
     value: Label | None  # as it came, valid or not; None if the device said that it has none
+    age: float = 0.0  # in seconds, at `time`
+    # If it stands for several messages: their sum, and their mean since the reading before.
+    total: float | None = None
+    mean: float | None = None  # None if the input had no value for some of that time
+
+
+class Undated(NamedTuple):
+    """A reading of unknown age, for an input that has a time limit."""
+
+    time: float
+    input: str
+    value: Label | None
+
+
+class Availability(NamedTuple):
+    time: float
+    input: str
+    is_online: bool
 
 
 class Did(NamedTuple):
@@ -55,4 +74,5 @@ class ModeChange(NamedTuple):
     mode: str
 
 
-Signal: TypeAlias = Reading | Did | Command | Step | Gap | ModeChange
+Sensed: TypeAlias = Reading | Undated | Availability | Did | Gap
+Signal: TypeAlias = Sensed | Command | Step | ModeChange

@@ -1,17 +1,17 @@
-"""The controllers of an engine: envelopes in, and their part of the commit and outputs."""
+"""The advisors of an engine's controllers: records in, and their part of the commit and outputs."""
 
+from stream_q.control.advisor import HANDED_OVER, Advisor
 from stream_q.control.choice import Evidence
-from stream_q.control.controller import Controller
-from stream_q.control.orders import Effects, Standing
+from stream_q.control.orders import Standing, StepEnd
 from stream_q.control.program import Program
 from stream_q.control.turns import BLOCKS_KEPT
-from stream_q.core.controls import parse_mode
 from stream_q.core.labels import Label
+from stream_q.core.signals import Signal
 from stream_q.core.transitions import Transition
 from stream_q.engine.draft import Draft
-from stream_q.engine.envelopes import ForController, Heard, Interrupted, SetMode, Tick
+from stream_q.engine.envelopes import Controlled
 from stream_q.engine.feed import Feed, Letter
-from stream_q.engine.outputs import Notice, Orders
+from stream_q.engine.outputs import Advised, Notice
 from stream_q.store import signals
 from stream_q.store.commit import Signals
 from stream_q.store.live import LiveTable
@@ -21,7 +21,7 @@ _MOST_STEPS = 100_000
 
 
 class _Table:
-    """A feed, as a controller sees it."""
+    """A feed, as an advisor sees it."""
 
     def __init__(self, feed: Feed, time: float) -> None:
         self._feed, self._time = feed, time
@@ -37,59 +37,50 @@ class _Table:
 
 
 class Running:
-    """A controller, for as long as its table is open."""
+    """An advisor, for as long as its table is open."""
 
     def __init__(self, live: LiveTable) -> None:
-        program = Program(live.name, live.settings)
-        steps = signals.steps(
-            live.stored, most=min(BLOCKS_KEPT * program.control.block_steps, _MOST_STEPS)
-        )
-        self.live, self.controller = live, Controller(program, signals.latest(live.stored), steps)
+        program, stored = Program(live.name, live.settings), live.stored
+        most = min(BLOCKS_KEPT * program.control.block_steps, _MOST_STEPS)
+        steps = signals.steps(stored, most=most)
+        self.advisor = Advisor(program, signals.latest(stored), steps, live.states.labels)
+        self.live = live
         self.standing: Standing | None = None  # as last stored
 
 
-class Controllers:
+class Advisors:
     def __init__(self) -> None:
-        self.running: dict[str, Running] = {}
+        self._running: dict[str, Running] = {}
 
-    def take(self, draft: Draft, envelope: ForController) -> None:
+    def take(self, draft: Draft, envelope: Controlled) -> None:
         if not (feed := draft.feed(envelope.table)):
             return
-        running = self.running.get(envelope.table)
+        running = self._running.get(envelope.table)
         if not running or running.live is not feed.live:  # a failed commit closes its tables
-            running = self.running[envelope.table] = Running(feed.live)
-        controller, table = running.controller, _Table(feed, envelope.time)
-        match envelope:
-            case Heard(time, _, origin, payload, old):
-                controller.hear(origin, payload, time, table, old=old)
-            case Tick(time):
-                controller.tick(time, table)
-            case Interrupted():
-                controller.interrupt()
-            case SetMode(time, name, origin, payload):
-                try:
-                    mode = parse_mode(payload[:100].decode(errors="replace").strip('" \r\n'))
-                    controller.set_mode(mode, origin, time)
-                    draft.outputs.notices.append(
-                        Notice(f"mode {name} {mode}", f"Table {name!r} is now in mode {mode}.")
-                    )
-                except ValueError as error:
-                    feed.reject(Letter(time, origin, payload), f"mode: {error}")
-        _gather(draft, feed, running)
+            running = self._running[envelope.table] = Running(feed.live)
+        advisor = running.advisor
+        heard: list[Signal] = []
+        for record in envelope.records:
+            if isinstance(record, StepEnd):
+                _journal(feed, heard)
+                step, advice = advisor.end_step(record, _Table(feed, envelope.time))
+                draft.outputs.advice.append(Advised(envelope.table, advice))
+                heard = [step]
+            else:
+                advisor.take(record)
+                heard.append(record)
+        _journal(feed, heard)
+        for origin, payload, reason in envelope.refused:
+            feed.reject(Letter(envelope.time, origin, payload), reason)
+        standing, earlier = advisor.complete(envelope.standing), running.standing
+        if standing != earlier:
+            running.standing = feed.standing = standing
+        if earlier and HANDED_OVER in standing.problems and HANDED_OVER not in earlier.problems:
+            text = f"Table {envelope.table!r}: {HANDED_OVER}."
+            draft.outputs.notices.append(Notice(f"{envelope.table} handed over", text))
 
 
-def _gather(draft: Draft, feed: Feed, running: Running) -> None:
-    controller, live = running.controller, feed.live
-    effects, controller.effects = controller.effects, Effects()
-    if effects.signals:
-        feed.signals.append(
-            Signals(live.stored.id, live.tally.applied + len(feed.waiting), effects.signals)
-        )
-    draft.outputs.orders.append(Orders(live.name, controller.mode, effects.orders))
-    if (standing := controller.standing()) != (earlier := running.standing):
-        running.standing = feed.standing = standing
-        for problem in standing.problems:
-            if earlier and problem not in earlier.problems:
-                draft.outputs.notices.append(
-                    Notice(f"{live.name} {problem[:16]}", f"Table {live.name!r}: {problem}.")
-                )
+def _journal(feed: Feed, heard: list[Signal]) -> None:
+    if heard:
+        applied = feed.live.tally.applied + len(feed.waiting)
+        feed.signals.append(Signals(feed.live.stored.id, applied, heard))

@@ -8,24 +8,21 @@ from stream_q.core import limits
 from stream_q.core.errors import UsageError
 from stream_q.core.events import SettingsChanged
 from stream_q.core.policy import Choice
-from stream_q.core.settings import Settings, TableOptions
+from stream_q.core.settings import TableOptions
 from stream_q.engine import admit, defer, requests
 from stream_q.engine.catalogue import Catalogue
 from stream_q.engine.config import EngineConfig
-from stream_q.engine.controlling import Controllers
+from stream_q.engine.controlling import Advisors
 from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import (
+    Controlled,
     Deaf,
     Envelope,
-    Heard,
-    Interrupted,
     Leisure,
     Loss,
     Misaddressed,
     NewSettings,
     Request,
-    SetMode,
-    Tick,
     Told,
     Transitions,
     Unsent,
@@ -35,7 +32,7 @@ from stream_q.engine.steps import Step, Watcher, unwatched
 from stream_q.engine.upkeep import Upkeep
 from stream_q.methods import pace
 from stream_q.methods.rule import Compiler
-from stream_q.store import signals, writer
+from stream_q.store import guards, signals, writer
 from stream_q.store.commit import FOLDER_COUNTERS, Position, Reject
 from stream_q.store.database import Database
 from stream_q.wire import models
@@ -59,7 +56,7 @@ class Engine:
         self._listening_since = time
         self._unpublished: dict[str, None] = {}
         self._unsolved: dict[str, None] = {}  # plans that may be behind their counts
-        self._controllers = Controllers()
+        self._advisors = Advisors()
         self.unnamed: list[str] = []  # tables that kept their own settings
         with db.transaction():
             writer.file_all(db)
@@ -152,8 +149,8 @@ class Engine:
                     live.table.plan.think(live.table.visits, pace.QUESTION)
             case Loss(_, counter, amount, explanation):
                 draft.count(counter, amount, explanation)
-            case Heard() | SetMode() | Tick() | Interrupted():
-                self._controllers.take(draft, envelope)
+            case Controlled():
+                self._advisors.take(draft, envelope)
 
     def _consider_compiling(self, draft: Draft, envelopes: Sequence[Envelope]) -> None:
         # One large message is no stream, and the compiler would double the memory that it takes.
@@ -173,11 +170,8 @@ class Engine:
                 if options.keys() < config.options.of(stored.name).keys():
                     self.unnamed.append(stored.name)
                 settings = feed.live.settings.continued(options, stored.name)
-                if settings != (earlier := feed.live.settings):
+                if settings != feed.live.settings:
                     feed.note(SettingsChanged(settings), time)
-                    feed.signals += signals.edited_mode(
-                        stored, feed.live.tally.applied, earlier, settings
-                    )
         if main := catalogue.open.get(config.main_table):
             catalogue.lend_actions(main)
         for name in filter(config.serves, [config.main_table, *config.options.sections]):
@@ -191,6 +185,9 @@ class Engine:
             raise NoTables
         # This write also syncs what a killed learner left unsynced, before we build on it.
         values: dict[str, object] = {"started": time, "max_cells": config.max_cells}
+        if config.options.controllers:
+            guarded = {*self._db.get(guards.GUARDED, []), *config.options.controllers}
+            values[guards.GUARDED] = sorted(guarded)
         if config.many_tables:
             defaults = catalogue.defaults
             values["defaults"] = defaults.options() | {"actions": defaults.actions or None}
@@ -218,10 +215,9 @@ class Engine:
         self._catalogue.close([table])
         self._catalogue.recount()
 
-    def controllers(self) -> dict[str, Settings]:
-        with self._db.transaction():
-            found = map(self._catalogue.find, self._config.options.controllers)
-            return {live.name: live.settings for live in found if live}
+    def has_had_controllers(self) -> bool:
+        has_signals = self._db.sql.execute("SELECT 1 FROM signals LIMIT 1").fetchone()
+        return bool(has_signals or self._db.get(guards.GUARDED))
 
     def has_heard(self, table: str, origin: str) -> bool:
         """Whether a table has had plain messages from there."""

@@ -5,6 +5,7 @@ tables and the same outputs anywhere.
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from stream_q.control.orders import Record, Standing
 from stream_q.core.labels import Label
 from stream_q.core.policy import Luck
 from stream_q.core.settings import Options
@@ -91,38 +92,22 @@ class Loss(NamedTuple):
     explanation: str
 
 
-class Heard(NamedTuple):
-    """A message for a controller: a reading, its device's state, or its clock."""
-
-    time: float
-    table: str
+class RefusedMode(NamedTuple):
     origin: str
     payload: bytes
-    old: bool = False  # it was retained, or is late
+    reason: str
 
 
-class SetMode(NamedTuple):
-    time: float
-    table: str
-    origin: str
-    payload: bytes
-
-
-class Tick(NamedTuple):
-    """Time has passed for a controller."""
+class Controlled(NamedTuple):
+    """What a controller has heard and done, and how it stands after that."""
 
     time: float
     table: str
+    records: Sequence[Record]
+    standing: Standing
+    refused: Sequence[RefusedMode] = ()
 
 
-class Interrupted(NamedTuple):
-    """A controller may have missed messages, or its commands may have been lost."""
-
-    time: float
-    table: str
-
-
-ForController: TypeAlias = Heard | SetMode | Tick | Interrupted
 Envelope: TypeAlias = (
     Transitions
     | Request
@@ -133,5 +118,5 @@ Envelope: TypeAlias = (
     | Deaf
     | Leisure
     | Loss
-    | ForController
+    | Controlled
 )

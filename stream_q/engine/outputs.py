@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stream_q.control.orders import Order
+from stream_q.control.orders import Advice
 from stream_q.wire import models
 
 
@@ -20,14 +20,13 @@ class Notice(NamedTuple):
     table: str = "default"
 
 
-class Orders(NamedTuple):
+class Advised(NamedTuple):
     table: str
-    mode: str  # that its controller is in after them
-    orders: list[Order]
+    advice: Advice
 
 
 class Outputs(NamedTuple):
     answers: list[Reply]  # one for each request, in their order
     receipts: list[Reply]
     notices: list[Notice]
-    orders: list[Orders]
+    advice: list[Advised]

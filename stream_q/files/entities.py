@@ -51,7 +51,7 @@ class History:
 
     def check(self) -> None:
         """That all is there which a transition is made from."""
-        for name in (_OUTPUT, *sorted(self._program.state_inputs | self._program.reward_inputs)):
+        for name in (_OUTPUT, *sorted(self._program.state_inputs | self._program.reward.inputs)):
             what, entity = f"the input {name}" if name else "the output", self._wanted[name]
             if not entity or entity.lower() not in self._found:
                 cause = f"it has no {entity} for {what}" if entity else f"{what} has no `entity`"
@@ -60,7 +60,8 @@ class History:
     def signals(self) -> Iterator[Signal]:
         """Where nothing at all was recorded for long, Home Assistant is taken to have been down."""
         settings, last, did = self._program.settings, None, None
-        silence = max(settings.max_silence, *(each.stale or 0 for each in settings.inputs))
+        limits = (each.lifetime for each in settings.inputs if each.needs_age)
+        silence = max(0, settings.max_silence, *limits)
         for time, name, state in self._db.execute(
             "SELECT time, name, state FROM rows ORDER BY time, rank, rowid"
         ):
@@ -70,7 +71,7 @@ class History:
                     yield did._replace(time=time)
             last, value = time, value_of(state)
             if name == _OUTPUT:
-                yield (did := Did(time, "history", self._program.action(value)))
+                yield (did := Did(time, "history", self._program.vocabulary.reported(value)))
             else:
                 yield Reading(time, name, value)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stream_q.core.errors import StreamQError
-from stream_q.store import database
+from stream_q.store import database, guards
 from stream_q.store.database import Database
 
 _SESSION_KEYS = ("identity", "had_session", "runs", "subscription", "asked_for", "pieces")
@@ -47,6 +47,9 @@ def _copy(
     try:
         with database.reading(source) as db:
             figures = {"tables": len(db.tables()), "bytes": db.size()}
+            # The copy gets no guards' memory, so its controllers wait in shadow for a person.
+            guarded = sorted({*db.get(guards.GUARDED, []), *guards.with_signals(db)})
+            (target / guards.FILE).unlink(missing_ok=True)
             partial.unlink(missing_ok=True)
             database.create_private(partial)
             try:
@@ -55,6 +58,7 @@ def _copy(
                     db.sql.backup(copy)
                     with copy:
                         change(Database(target, copy))
+                        Database(target, copy).set(guards.GUARDED, guarded or None)
             except sqlite3.OperationalError as error:
                 raise StreamQError(
                     f"Cannot write to {target}: {error}. Check its free space."

@@ -4,7 +4,7 @@ import math
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from stream_q.files.logs_in import Log
 from stream_q.jobs import hidden
 from stream_q.jobs.relearn import Relearning, lesson_of, signals_up_to
 from stream_q.store import database, journal, signals
-from stream_q.store.database import RETRAIN_LOCK, WRITER_LOCK, Stored
+from stream_q.store.database import RETRAIN_LOCK, Database, Stored
 from stream_q.store.live import current
 
 
@@ -40,14 +40,14 @@ def stored_settings(data: Path, table: str) -> Settings | None:
         return journal.settings_at(stored, journal.head(stored)) if stored else None
 
 
-def follow_edits(data: Path, table: str, options: Options) -> Carried | None:
-    """Before a learner starts. Raises UsageError for a mistake in the controller's settings."""
-    old = stored_settings(data, table)
-    new = (old or Settings()).updated(options)
-    Program(table, new)
+def follow_edits(db: Database, table: str, new: Settings) -> Carried | None:
+    """Before a learner opens its tables."""
+    with db.transaction():
+        stored = db.find(table)
+        old = journal.settings_at(stored, journal.head(stored)) if stored else None
     if not (old and old.control) or lesson_of(old) == lesson_of(new):
         return None
-    return _replace(data, table, new, None)
+    return _replace(db, table, new, None)
 
 
 def import_history(
@@ -67,27 +67,23 @@ def import_history(
             "--config. See docs/equipment.md."
         )
     program = Program(table, settings)
-    with closing(History(program)) as history:
+    with closing(History(program)) as history, ExitStack() as stack:
         for log in logs:
             with log.text() as text:
                 history.add(text, skip_bad=skip_bad)
         with containers.explained(logs[0].name):
             history.check()
-        if dry_run:
-            with tempfile.TemporaryDirectory() as scratch:
-                return _replace(Path(scratch), table, settings, history)
-        return _replace(data, table, settings, history)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) if dry_run else data
+        db = stack.enter_context(database.writing(folder, create=True))
+        return _replace(db, table, settings, history)
 
 
-def _replace(data: Path, table: str, settings: Settings, history: History | None) -> Carried:
-    with (
-        database.writing(data, create=True, hold=[WRITER_LOCK, RETRAIN_LOCK]) as db,
-        hidden.building(db),
-    ):
+def _replace(db: Database, table: str, settings: Settings, history: History | None) -> Carried:
+    with database.holding(db, RETRAIN_LOCK), hidden.building(db):
         with db.transaction():
             earlier = current(db, table) if db.find(table) else None
             head = journal.head(earlier) if earlier else None
-        with database.reading(data) as view:
+        with database.reading(db.folder) as view:
             original = view.find(table)
             past = _merged(original, history)
             first = next(past, None)
@@ -95,7 +91,7 @@ def _replace(data: Path, table: str, settings: Settings, history: History | None
                 first.time if first else time.time(),
                 journal.first(original).time if original else math.inf,
             )
-            job = Relearning(db, table, settings, began)
+            job = Relearning(db, table, settings, began, original, head)
             if original and head:
                 job.from_journal(original, head)
             job.from_signals(chain([first] if first else [], past))
@@ -113,10 +109,6 @@ def _replace(data: Path, table: str, settings: Settings, history: History | None
             notes = job.all_notes()
             if earlier:
                 notes.append(f"The table as it was is kept as {hidden.set_aside(earlier)!r}.")
-            for edit in signals.edited_mode(
-                job.editor.stored, job.editor.applied, had or settings, settings
-            ):
-                signals.append(db, edit)
             hidden.reveal(job.editor.stored)
         return Carried(
             settings, job.editor.applied, added, job.steps, job.editor.live.table.states, notes

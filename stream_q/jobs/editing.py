@@ -4,7 +4,7 @@ import time
 
 from stream_q.core import limits
 from stream_q.core.errors import StreamQError
-from stream_q.core.events import Event, Passes, SettingsChanged, Start
+from stream_q.core.events import Event, Passes, SettingsChanged, Start, replaces_values
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.engine.upkeep import refresh
@@ -12,9 +12,10 @@ from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.plan import TOO_MANY
 from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Table
-from stream_q.store import entries, lineage, saving, snapshots, writer
+from stream_q.store import entries, labels, lineage, planning, replay, saving, snapshots, writer
 from stream_q.store.commit import Change, Commit, NewTable
 from stream_q.store.database import Database, Stored
+from stream_q.store.entries import Landmark
 from stream_q.store.live import LiveTable
 
 
@@ -46,6 +47,20 @@ class Editor:
             editor.snapshot(pinned=True, outcomes=outcomes)
         live.follow_method()
         return editor
+
+    @classmethod
+    def inheriting(
+        cls, db: Database, name: str, settings: Settings, original: Stored, origin: Landmark
+    ) -> "Editor":
+        """A hidden table with another's values at its start. Call it in no transaction."""
+        states = Numbering(labels.parse(labels.read(original)), settings.states)
+        table = replay.table_at(original, origin.moment)
+        start = Start(settings, replaces_values(origin.event))
+        counted = planning.outcomes_at(original, origin.moment, settings.half_life)
+        with db.transaction():
+            return cls.create(
+                db, name, start, states, table, hidden=True, at=origin.moment.time, outcomes=counted
+            )
 
     @property
     def applied(self) -> int:

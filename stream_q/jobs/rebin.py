@@ -42,7 +42,7 @@ class Rebinner:
     ) -> Transition:
         reward: float | None = each[2]
         if self._reward:
-            reward = as_reward(self._reward(self._values(each, before or [], after or [])))
+            reward = as_reward(self._reward.value(self._values(each, before or [], after or [])))
         if reward is None:
             raise ValueError
         following = None if each[3] is None else self._state(each[3], after)
@@ -53,8 +53,8 @@ class Rebinner:
             return Binned(state, tuple(reading)) if reading else state
         return state_of(dict(zip(self._fields, reading or (), strict=False)), self._new.bins)
 
-    def _values(self, each: Transition, before: list[Any], after: list[Any]) -> dict[str, object]:
-        values: dict[str, object] = {"reward": each[2], "last_action": each[1]}
+    def _values(self, each: Transition, before: list[Any], after: list[Any]) -> dict[str, Label]:
+        values: dict[str, Label] = {"reward": each[2], "last_action": each[1]}
         for name, old, new in zip(self._fields, before, after, strict=False):
             old, new = label(old), label(new)
             values[name] = values[f"sum({name})"] = new

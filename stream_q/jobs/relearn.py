@@ -12,7 +12,7 @@ from stream_q.core.events import Moment, Start, replaces_values
 from stream_q.core.labels import listing
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
-from stream_q.core.signals import Gap, Signal, Step
+from stream_q.core.signals import Gap, ModeChange, Signal, Step
 from stream_q.core.transitions import Transition, to_batch
 from stream_q.engine.controlling import SENDER
 from stream_q.jobs.editing import Editor
@@ -22,54 +22,75 @@ from stream_q.store.commit import Commit, Signals
 from stream_q.store.database import Database, Stored
 
 _AT_ONCE = 20_000
+_NOT_CARRIED = "Values from before the journal's start, imported or pruned, are not carried over."
+
+
+def meaning_of(settings: Settings) -> object:
+    """All that decides what a table's cells and values stand for."""
+    if not (c := settings.control):
+        return set(settings.actions), settings.bins
+    scales = {each.name: each.scale for each in settings.inputs if each.scale}
+    return set(settings.actions), settings.bins, scales, c.reward, c.done, c.every, c.on, c.timezone
 
 
 def lesson_of(settings: Settings) -> object:
     """All that decides which transitions a history gives."""
     if not (c := settings.control):
-        return set(settings.actions), settings.bins
+        return meaning_of(settings)
     valid = {
         each.name: (each.valid, each.counter)
         for each in settings.inputs
         if each.valid or each.counter is not None
     }
-    return (
-        set(settings.actions),
-        settings.bins,
-        valid,
-        c.reward,
-        c.done,
-        c.every,
-        c.on,
-        c.rules,
-        c.hold,
-        c.timezone,
-    )
+    reports = {each.action: each.reports for each in c.commands if each.reports}
+    return meaning_of(settings), valid, reports, c.rules, c.hold, c.longest
 
 
 def signals_up_to(stored: Stored, moment: Moment) -> Iterator[Signal]:
-    """Without what was rolled back."""
-    for number, (origin, upto) in enumerate(lineage.spans(stored, moment)):
+    """Without what was rolled back, but for the last mode."""
+    spans = lineage.spans(stored, moment)
+    for number, (origin, upto) in enumerate(spans):
         for index, signal in enumerate(
             signals.between(stored, origin.moment.applied if number else 0, upto.applied)
         ):
             if number and not index:
                 yield Gap(signal.time, "rollback")
             yield signal
+    if len(spans) > 1 and (latest := signals.latest(stored, moment.applied)):
+        modes = [each for each in latest if isinstance(each, ModeChange)]
+        yield from (each._replace(time=latest[-1].time) for each in modes[-1:])
 
 
 class Relearning:
     """It fills a hidden table, in short transactions."""
 
-    def __init__(self, db: Database, name: str, settings: Settings, began: float) -> None:
+    def __init__(
+        self,
+        db: Database,
+        name: str,
+        settings: Settings,
+        began: float,
+        original: Stored | None,
+        moment: Moment | None,
+    ) -> None:
         self._db, self._settings = db, settings.checked()
         self._program = Program(name, settings) if settings.control else None
-        with db.transaction():
-            self.editor = Editor.create(
-                db, name, Start(settings), Numbering(), hidden=True, at=min(began, time.time())
-            )
-        self.steps = self.left_out = 0
+        self._known_states = labels.parse(labels.read(original)) if original else []
         self.notes: list[str] = []
+        origin = lineage.spans(original, moment)[0].origin if original and moment else None
+        has_values = bool(origin and replaces_values(origin.event))
+        if origin and origin.event.settings.bins != settings.bins:
+            self._known_states = []
+        if original and origin and has_values and _can_inherit(origin.event.settings, settings):
+            self.editor = Editor.inheriting(db, name, settings, original, origin)
+        else:
+            if has_values:
+                self.notes.append(_NOT_CARRIED)
+            with db.transaction():
+                self.editor = Editor.create(
+                    db, name, Start(settings), Numbering(), hidden=True, at=min(began, time.time())
+                )
+        self.steps = self.left_out = 0
         self._episodes: dict[str, Episode] = {}
         self._waiting: list[Transition] = []
         self._runs: list[Run] = []
@@ -78,10 +99,6 @@ class Relearning:
         """The transitions that a controller did not make."""
         old, spans = journal.settings_at(original, moment), lineage.spans(original, moment)
         rebinner = Rebinner(labels.parse(labels.read(original)), old, self._settings, reward)
-        if replaces_values(spans[0].origin.event):
-            self.notes.append(
-                "Values from before the journal's start, imported or pruned, are not carried over."
-            )
         for origin, upto in spans:
             for item in journal.read(original, origin.moment, upto):
                 if isinstance(item, journal.Stretch):
@@ -97,7 +114,7 @@ class Relearning:
             return
         group: list[Signal] = []
         kept, follows = [], False
-        for signal, transition in replayed(self._program, past):
+        for signal, transition in replayed(self._program, past, self._known_states):
             if isinstance(signal, Step):
                 kept.append(
                     Signals(self.editor.stored.id, self.editor.applied + len(self._waiting), group)
@@ -140,6 +157,11 @@ class Relearning:
             editor.write(*changes)
             writer.write(self._db, Commit(0.0, signals=heard))
             editor.snapshot_if_far()
+
+
+def _can_inherit(old: Settings, new: Settings) -> bool:
+    """A controller's limits may differ: what followed an action is true under any of them."""
+    return bool(new.control) and old.actions == new.actions and meaning_of(old) == meaning_of(new)
 
 
 def _fits(each: Transition, settings: Settings) -> bool:

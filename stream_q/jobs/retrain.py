@@ -13,9 +13,8 @@ from typing import NamedTuple
 from stream_q.core import limits
 from stream_q.core.episodes import Episode, Run
 from stream_q.core.errors import StreamQError
-from stream_q.core.events import ClockSetBack, Moment, Passes, Start, replaces_values
+from stream_q.core.events import ClockSetBack, Moment, Passes, replaces_values
 from stream_q.core.labels import check_name
-from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Options
 from stream_q.engine.catalogue import cells_in
 from stream_q.files.logs_in import Progress, no_progress
@@ -27,11 +26,8 @@ from stream_q.store import (
     database,
     episodes,
     journal,
-    labels,
     lineage,
     moments,
-    planning,
-    replay,
 )
 from stream_q.store.database import Database, Stored
 from stream_q.store.entries import Landmark
@@ -76,7 +72,8 @@ def retrain(
             if anew := bool(old.control or reward or old.updated(options).bins != old.bins):
                 editor, notes = _from_readings(db, original, into, moment, options, reward)
             else:
-                editor = _begin(db, original, into, spans[0].origin, options)
+                first = spans[0].origin.event.settings.continued(options, table)
+                editor = Editor.inheriting(db, into, first, original, spans[0].origin)
                 notes = [_INHERITED] if replaces_values(spans[0].origin.event) else []
         total = editor.applied if anew else sum(span.length for span in spans)
         editor.compiler.expect(total * passes.most)
@@ -102,7 +99,7 @@ def _from_readings(
         new = replace(new, control=replace(new.control, reward=reward))
     relearn.check_fields(old, new, original.name)
     with db.unsynced():
-        job = relearn.Relearning(db, name, new, journal.first(original).time)
+        job = relearn.Relearning(db, name, new, journal.first(original).time, original, moment)
         job.from_journal(original, moment, None if new.control else reward)
         job.from_signals(relearn.signals_up_to(original, moment))
     if job.left_out and not job.editor.applied:
@@ -120,18 +117,6 @@ def _check_room(db: Database, new: Stored, max_cells: int) -> None:
         most, whose = theirs, " of the running learner"
     if sum(map(cells_in, [new, *db.tables()])) > most:
         raise StreamQError(f"The tables would have over {most:,} cells. Raise --max-cells{whose}.")
-
-
-def _begin(db: Database, original: Stored, name: str, origin: Landmark, options: Options) -> Editor:
-    settings = origin.event.settings.continued(options, original.name)
-    states = Numbering(labels.parse(labels.read(original)), settings.states)
-    table = replay.table_at(original, origin.moment)
-    start = Start(settings, replaces_values(origin.event))
-    counted = planning.outcomes_at(original, origin.moment, settings.half_life)
-    with db.transaction():
-        return Editor.create(
-            db, name, start, states, table, hidden=True, at=origin.moment.time, outcomes=counted
-        )
 
 
 def _relearn(editor: Editor, table: str, span: Span, options: Options) -> Iterator[None]:

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from stream_q.control import turns
 from stream_q.control.day import per_day
-from stream_q.control.senses import Sense
+from stream_q.control.senses import accepted
 from stream_q.core.controls import DAY, Control
 from stream_q.core.events import Moment
 from stream_q.core.labels import Label
@@ -66,23 +66,20 @@ def timeline(
     with database.reading(Path(data)) as db:
         stored = current(db, table)
         moment = moments.resolve(stored, at)
-        senses = {
-            each.name: Sense(each, numeric=False)
-            for each in journal.settings_at(stored, moment).inputs
-        }
+        inputs = {each.name: each for each in journal.settings_at(stored, moment).inputs}
         recent: list[Signal] = []
         for signal in (earlier := islice(signals.backwards(stored, moment.applied), _MOST_SIGNALS)):
             if recent and not -1 <= recent[0].time - signal.time <= 3600 * hours:
                 break
             recent.append(signal)
         command = next((signal for signal in earlier if isinstance(signal, Command)), None)
-    readings: dict[str, list[tuple[float, Label | None]]] = {name: [] for name in senses}
+    readings: dict[str, list[tuple[float, Label | None]]] = {name: [] for name in inputs}
     decisions: list[Decided] = []
     did = []
     for signal in reversed(recent):
-        if isinstance(signal, Reading) and signal.input in senses:
+        if isinstance(signal, Reading) and signal.input in inputs:
             readings[signal.input].append(
-                (signal.time, senses[signal.input].accepted(signal.value))
+                (signal.time, accepted(signal.value, inputs[signal.input]))
             )
         elif isinstance(signal, Did):
             did.append((signal.time, signal.action))

@@ -1,5 +1,6 @@
 """Checking a whole table: every checksum, and every stored result against the rule."""
 
+from collections import deque
 from pathlib import Path
 from typing import TypedDict
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from stream_q.methods.q_learning import RESULT
 from stream_q.methods.rule import Compiler
-from stream_q.store import database, episodes, journal, labels, replay, snapshots
+from stream_q.store import database, episodes, journal, labels, replay, signals, snapshots
 from stream_q.store.database import Stored
 from stream_q.store.errors import Damaged
 from stream_q.store.live import current
@@ -33,6 +34,7 @@ def _verify(stored: Stored) -> Verified:
     first, head, compiler = journal.first(stored), journal.head(stored), Compiler()
     labels.read(stored)
     episodes.between(stored, first.applied, head.applied)
+    deque(signals.between(stored), maxlen=0)
     compiler.expect(head.applied - first.applied)
 
     def relearn(going: replay.Replay, stretch: journal.Stretch) -> None:

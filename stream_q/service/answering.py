@@ -1,24 +1,36 @@
-"""A learner's connection, which answers requests itself and runs the controllers."""
+"""A learner's connection, which answers requests itself."""
 
+import asyncio
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import NoReturn
 
+from stream_q.core.controls import Control
 from stream_q.service.connection import Connection, Part, is_small
 from stream_q.service.dispatcher import Dispatcher
-from stream_q.service.equipment import Equipment
+from stream_q.service.home_assistant import Discovery
 from stream_q.service.inbox import REPLY_SECONDS, Waiting
 from stream_q.service.routing import Outgoing
+from stream_q.transport.mqtt.link import connect
+from stream_q.transport.tasks import first_of
 
 
 class LearnerConnection(Connection[Dispatcher]):
+    _controls: dict[str, Control]
+    _listening: asyncio.Event | None = None
+
+    def follow(self, controls: dict[str, Control], listening: asyncio.Event | None) -> None:
+        """The learner is ready only once its controllers are `listening`."""
+        self._controls, self._listening = controls, listening
+
     async def _open_parts(self, stack: AsyncExitStack) -> list[Part]:
-        if not (tables := await self._thread.run(self._recorder.engine.controllers)):
+        if self._listening:
+            await first_of(self._listening.wait(), self._out.lost(), self._stop.wait())
+        if not await self._thread.run(self._recorder.engine.has_had_controllers):
             return [self._answer]
-        process = partial(self._try, self._recorder.control, small=True)
-        equipment = Equipment(tables, self._topics, self._session, self._out, process)
-        await (await stack.enter_async_context(equipment)).open()
-        return [self._answer, equipment.serve]
+        discovery = Discovery(self._controls, self._topics, self._session.name, self._out)
+        link = await stack.enter_async_context(connect(self._out.broker, discovery.hear))
+        await discovery.begin(link)
+        return [self._answer, link.lost]
 
     async def _answer(self) -> NoReturn:
         while True:

@@ -9,7 +9,7 @@ import asyncio
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 from itertools import groupby
 from typing import Any, Generic, NoReturn, TypeVar
@@ -23,6 +23,7 @@ from stream_q.service.engine_thread import EngineThread
 from stream_q.service.inbox import Inbox
 from stream_q.service.notices import Notices
 from stream_q.service.recorder import Recorder
+from stream_q.service.retrying import Retries
 from stream_q.service.routing import Large, Outgoing, is_large
 from stream_q.store.errors import WriteFailed
 from stream_q.transport.errors import Refused, Unreachable
@@ -44,7 +45,6 @@ R = TypeVar("R", bound=Recorder)
 
 Part = Callable[[], Coroutine[Any, Any, NoReturn]]
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.1, 2.0
 _TEND_SECONDS, _STATUS_SECONDS = 0.1, 0.5
 _RETRY_SECONDS = 1.0
 _MOST_TOPICS = 4_000
@@ -94,6 +94,7 @@ class Connection(ABC, Generic[R]):
         self, broker: Broker, version5: bool, ready: Callable[[], None], stop: asyncio.Event
     ) -> None:
         """Serve until `stop` is set. Raises when a connection fails."""
+        self._stop = stop
         session, behaviour, filters = self._session, self._behaviour, self._transitions.filters
         if session.persistent and not behaviour.blind:
             owner = await arrival.last_owner(
@@ -281,11 +282,10 @@ async def stay_connected(
     stop: asyncio.Event,
     notices: Notices,
 ) -> None:
-    wait, unreadable, was_ready = _FIRST_WAIT, False, False
+    retries, unreadable = Retries(notices), False
 
     def connected() -> None:
-        nonlocal wait, was_ready
-        wait, was_ready = _FIRST_WAIT, True
+        retries.note_success()
         ready()
 
     while not stop.is_set():
@@ -294,13 +294,6 @@ async def stay_connected(
             behaviour = await arrival.vet(broker, config, recorder.session.mqtt, version5)
             await connection(behaviour).run(broker, version5, connected, stop)
         except (Unreachable, Refused, WriteFailed) as error:
-            # At the start a refusal is a mistake to mend; later, the broker may be mid-change.
-            if isinstance(error, Refused) and not was_ready:
-                raise
-            notices.warn(str(error)[:24], f"{error} Trying again.")
             await thread.run(recorder.note_connected, False)
             unreadable = isinstance(error, Unreadable)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    await stop.wait()
-            wait = min(2 * wait, _LONGEST_WAIT)
+            await retries.wait(error, stop)

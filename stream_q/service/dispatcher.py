@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from stream_q.core.labels import listing
 from stream_q.engine.engine import Engine
-from stream_q.engine.envelopes import Deaf, Envelope, ForController, Leisure, Unsent
-from stream_q.engine.outputs import Orders, Outputs
+from stream_q.engine.envelopes import Controlled, Deaf, Envelope, Leisure, Unsent
+from stream_q.engine.outputs import Advised, Outputs
 from stream_q.engine.steps import Watcher, unwatched
 from stream_q.service.config import Config
 from stream_q.service.notices import Notices
@@ -68,8 +68,8 @@ class Dispatcher(Recorder):
         self._deaf = False
         return [self.router.outgoing(answer) for answer in outputs.answers]
 
-    def control(self, envelopes: Sequence[ForController]) -> list[Orders]:
-        return self._process(envelopes, Position()).orders
+    def control(self, envelopes: Sequence[Controlled]) -> list[Advised]:
+        return self._process(envelopes, Position()).advice
 
     def missed_requests(self) -> None:
         self._deaf = True

@@ -1,183 +1,288 @@
-"""The controllers' connections.
+"""Running the controllers, on connections of their own, from before the tables are open.
 
-Readings come through a session that ends with its connection, so the broker keeps no backlog. A
-controller that sends commands does so on a connection of its own, whose last will is `safe`.
+Each turn has the same order: hear, decide, save the guards' memory, send. What is to be learned
+waits in a backlog for the engine, whose advice comes back in a later turn.
 """
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack
-from typing import NoReturn, Self
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import closing, suppress
+from typing import NoReturn
 
-from stream_q.control.orders import Order
-from stream_q.core.controls import ACTING, Control
-from stream_q.core.errors import UsageError
-from stream_q.core.labels import spell
-from stream_q.core.settings import Settings, TableOptions
-from stream_q.engine.envelopes import ForController, Heard, Interrupted, SetMode, Tick
-from stream_q.engine.outputs import Orders
-from stream_q.service import home_assistant
+from stream_q.control.controller import Controller
+from stream_q.control.orders import Effects, Record
+from stream_q.core.controls import ACTING, parse_mode
+from stream_q.core.labels import printable
+from stream_q.engine.envelopes import Controlled, RefusedMode
+from stream_q.engine.outputs import Advised
+from stream_q.service.backlog import Backlog
+from stream_q.service.controllers import Controllers
+from stream_q.service.engine_thread import EngineThread
 from stream_q.service.inbox import REPLY_SECONDS, Inbox, Waiting
-from stream_q.transport.mqtt.link import Link, Will, connect
-from stream_q.transport.mqtt.session import Session
+from stream_q.service.notices import Notices
+from stream_q.service.outlets import Outlets
+from stream_q.service.retrying import Retries
+from stream_q.store.errors import WriteFailed
+from stream_q.transport.errors import Refused, Unreachable
+from stream_q.transport.mqtt.broker import Broker
+from stream_q.transport.mqtt.claims import Claims
+from stream_q.transport.mqtt.link import Link, connect
+from stream_q.transport.mqtt.messages import Received
 from stream_q.transport.mqtt.topics import Topics
 from stream_q.transport.tasks import first_of
-from stream_q.wire import models
 
-Process = Callable[[list[ForController]], Awaitable[list[Orders] | None]]  # None if it failed
+Learn = Callable[[list[Controlled]], Awaitable[list[Advised]]]  # raises WriteFailed
 
-_LONGEST_TICK = 0.25
-_TICKS_PER_STEP = 20
-
-
-def topics_of(settings: Settings) -> set[str]:
-    """Those that a controller listens to."""
-    if not (control := settings.control):
-        return set()
-    watched = control.confirm.topic if control.confirm else control.output
-    return {*(each.topic for each in settings.inputs), watched, control.clock or watched}
+_LONGEST_TICK, _TICKS_PER_STEP = 0.25, 40
+_SAVE_SECONDS = _RETRY_SECONDS = _CLOCK_JUMP = 1.0
+_CANNOT_WRITE = "the data folder cannot be written, so only the safe action is sent"
 
 
-def refuse_shared_outputs(options: TableOptions) -> None:
-    owners: dict[str, str] = {}
-    for table in options.controllers:
-        control = Settings().updated(options.of(table)).control
-        if control and (owner := owners.setdefault(control.output, table)) != table:
-            raise UsageError(
-                f"Tables {owner!r} and {table!r} have the same output. Keep one of them."
-            )
-
-
-class Equipment(AsyncExitStack):
-    """`out` is the learner's own connection for what it publishes."""
+class Equipment:
+    _outlets: Outlets
 
     def __init__(
-        self,
-        tables: Mapping[str, Settings],
-        topics: Topics,
-        session: Session,
-        out: Link,
-        process: Process,
+        self, controllers: Controllers, broker: Broker, topics: Topics, notices: Notices
     ) -> None:
-        super().__init__()
-        self._tables, self._topics, self._session = tables, topics, session
-        self._out, self._process, self._inbox = out, process, Inbox()
-        self._controls = {name: s.control for name, s in tables.items() if s.control}
-        self._listeners: dict[str, list[str]] = defaultdict(list)
-        for name, settings in tables.items():
-            for topic in topics_of(settings):
-                self._listeners[topic].append(name)
-        self._modes = {topics.of(name, "mode"): name for name in tables}
-        self._outputs: dict[str, tuple[Link, AsyncExitStack]] = {}
-        self._interrupted = set(tables)
+        self._controllers, self._broker, self._topics = controllers, broker, topics
+        self._notices, self._inbox, self._backlog = notices, Inbox(), Backlog()
+        self._claims, self._saver = Claims(self._inbox.wake), EngineThread()
+        self._listeners: dict[str, list[Controller]] = defaultdict(list)
+        for each in controllers.values():
+            for topic in each.program.settings.heard_topics:
+                self._listeners[topic].append(each)
+        self._modes = {topics.of(table, "mode"): each for table, each in controllers.items()}
+        timed = [each.program.control for each in controllers.values()]
+        steps = [s for c in timed if not c.clock for s in (c.every, c.repeat) if s]
+        self._tick_seconds = min([_LONGEST_TICK, *(s / _TICKS_PER_STEP for s in steps)])
+        self._advice: list[Advised] = []
+        self._can_learn = self._can_save = True
+        self._tick_at = self._save_at = 0.0
+        self._clock_offset = time.time() - time.monotonic()
+        self.listening = asyncio.Event()
 
-    async def open(self) -> Self:
-        self.push_async_callback(self._leave_safe)
-        self._in = await self.enter_async_context(connect(self._out.broker, self._inbox.put))
-        await self._carry_out([])  # so that wills are in place before any reading comes
-        wanted = any(control.home_assistant for control in self._controls.values())
-        await self._in.listen([*self._listeners, *self._modes, *[home_assistant.BIRTH] * wanted])
-        self._announce()
-        return self
+    async def guard(self, stop: asyncio.Event) -> None:
+        """Returns once `stop` is set, with every device safe."""
+        retries = Retries(self._notices)
+        with closing(self._saver):
+            while not stop.is_set():
+                try:
+                    await first_of(self._connected(retries), stop.wait())
+                except (Unreachable, Refused) as error:
+                    await retries.wait(error, stop)
 
-    async def serve(self) -> NoReturn:
-        await first_of(self._inbox.watch_clock(), self._serve())
-
-    async def _serve(self) -> NoReturn:
-        steps = [
-            c.every / _TICKS_PER_STEP for c in self._controls.values() if c.every and not c.clock
-        ]
+    async def advise(self, learn: Learn) -> NoReturn:
+        """Pass the backlog to the engine, for as long as there is one."""
+        self._note_storage(can_learn=True)
         while True:
-            waiting, overflowed = await self._inbox.take(min([_LONGEST_TICK, *steps]))
-            for link in (self._in, *(link for link, _ in self._outputs.values())):
-                link.check()
-            if overflowed or self._inbox.has_stood_still():
-                self._interrupted.update(self._tables)
-            await self._carry_out(waiting)
+            await self._backlog.has_news.wait()
+            if not await self.flush(learn):
+                await asyncio.sleep(_RETRY_SECONDS)
 
-    def _envelopes(self, waiting: list[Waiting]) -> list[ForController]:
-        now = time.time()
-        found: list[ForController] = [Interrupted(now, name) for name in sorted(self._interrupted)]
-        self._interrupted.clear()
-        for each in waiting:
-            topic, payload, retained = each.message.topic, each.message.payload, each.message.retain
-            if topic in self._modes and not retained:
-                found.append(SetMode(now, self._modes[topic], topic, payload))
-            elif topic == home_assistant.BIRTH and payload == b"online":
-                self._announce()
-            for name in self._listeners.get(topic, ()):
-                if each.late:
-                    found.append(Interrupted(now, name))
-                if not (retained and topic == self._controls[name].clock):
-                    found.append(Heard(now, name, topic, payload, old=retained or each.late))
-        return [*found, *(Tick(now, name) for name in self._tables)]
+    async def flush(self, learn: Learn) -> bool:
+        envelopes = self._backlog.take()
+        try:
+            self._advice += await learn(envelopes)
+        except WriteFailed as error:
+            self._notices.warn("write", str(error))
+            self._backlog.put_back(envelopes)
+            self._note_storage(can_learn=False)
+            return False
+        if not self._can_learn:
+            self._note_storage(can_learn=True)
+        if self._advice:
+            self._inbox.wake()
+        return True
 
-    async def _carry_out(self, waiting: list[Waiting]) -> None:
-        deadline = time.monotonic() + REPLY_SECONDS
-        if (found := await self._process(self._envelopes(waiting))) is None:
-            self._send_safe()  # what cannot be stored is not decided, so no rule would hold
-            self._interrupted.update(self._tables)
-            await asyncio.sleep(1)
-        # A decision on a backlog of ticks is for a time that has passed.
-        behind = {
-            name
-            for each in waiting
-            if each.late
-            for name in self._listeners.get(each.message.topic, ())
-        }
-        for table, mode, orders in found or ():
-            if mode in ACTING and table not in self._outputs:
-                await self._open_output(table)
-            is_late = time.monotonic() > deadline or bool(
-                table in behind and self._controls[table].clock
+    async def _connected(self, retries: Retries) -> None:
+        await self._inbox.take(0)  # what the last connection left
+        async with (
+            connect(self._broker, version5=None) as shared,
+            connect(self._broker, self._deliver) as listener,
+        ):
+            self._outlets = Outlets(shared, self._topics, self._controllers.secret)
+            try:
+                await first_of(
+                    self._serve(listener, retries), self._inbox.watch_clock(), self._claims.remind()
+                )
+            finally:
+                self.listening.clear()
+                await self._leave_safe()
+
+    def _deliver(self, message: Received) -> None:
+        if message.topic not in self._topics.claims:
+            self._inbox.put(message)
+        elif not message.retain:
+            self._claims.hear(message.payload)
+
+    async def _serve(self, listener: Link, retries: Retries) -> NoReturn:
+        await self._claims.join(listener, self._topics)
+        await listener.listen([*self._listeners, *self._modes])
+        # Meanwhile the retained messages come, so that the first decision has them.
+        await self._take_outputs(each for each in self._controllers.values() if each.is_acting)
+        self._tick_at = 0.0
+        retries.note_success()
+        while True:
+            waiting, overflowed = await self._inbox.take(self._tick_at - time.monotonic())
+            listener.check()
+            self._outlets.check()
+            await self._turn(waiting, missed=overflowed or self._inbox.has_stood_still())
+            self.listening.set()
+
+    async def _take_outputs(self, controllers: Iterable[Controller]) -> None:
+        if new := [each for each in controllers if each.program.table not in self._outlets.tables]:
+            await self._claims.claim(t for each in new for t in each.program.control.command_topics)
+            for each in new:
+                if not self._rival_of(each):
+                    await self._outlets.open(each.program)
+
+    def _rival_of(self, controller: Controller) -> str | None:
+        for topic in controller.program.control.command_topics:
+            if topic in self._claims.rivals:
+                host = printable(self._claims.rivals[topic][:60])
+                return (
+                    f"another learner, on {host}, commands {topic}, so this one sends nothing. "
+                    "Stop one of them, and then set a mode"
+                )
+        return None
+
+    async def _turn(self, waiting: list[Waiting], *, missed: bool) -> None:
+        asked = self._modes_asked(waiting)
+        await self._take_outputs(each for each, mode, _ in asked if mode in ACTING)
+        began, now = time.monotonic(), time.time()
+        offset, self._clock_offset = self._clock_offset, now - began
+        jump = self._clock_offset - offset
+        is_tick = missed or began >= self._tick_at or bool(asked or self._claims.rivals)
+        touched = dict.fromkeys(self._controllers.values() if is_tick else ())
+        for each in self._controllers.values() if missed or abs(jump) > _CLOCK_JUMP else ():
+            if abs(jump) > _CLOCK_JUMP:
+                each.shift(jump, now)
+            elif not each.program.control.clock:
+                each.interrupt(now)
+        for each, mode, topic in asked:
+            each.set_mode(mode, topic, now)
+            table = each.program.table
+            self._notices.warn(f"mode {table} {mode}", f"Table {table!r} is now in mode {mode}.")
+        for each in touched:
+            if rival := self._rival_of(each):
+                each.effects.orders.clear()
+                each.stand_down(rival, now)
+                self._claims.release(each.program.control.command_topics)
+        advice, self._advice = self._advice, []
+        for table, given in advice:
+            touched[self._controllers[table]] = None
+            self._controllers[table].advise(given, now)
+        for item in waiting:
+            topic, payload, is_retained = (
+                item.message.topic,
+                item.message.payload,
+                item.message.retain,
             )
-            for order in orders:
-                self._send(table, order, is_late=is_late)
-            if mode not in ACTING and table in self._outputs:
-                await self._outputs.pop(table)[1].aclose()
+            for each in self._listeners.get(topic, ()):
+                clock, touched[each] = each.program.control.clock, None
+                if not (is_retained and topic == clock):
+                    each.hear(topic, payload, now, is_old=is_retained or (item.late and not clock))
+        if is_tick:
+            self._tick_at = began + self._tick_seconds
+            for each in touched:
+                each.tick(now)
+        await self._carry_out(list(touched), began, is_urgent=bool(asked))
 
-    def _send(self, table: str, order: Order, *, is_late: bool) -> None:
-        link = self._outputs[table][0] if table in self._outputs else self._out
-        control = self._controls[table]
-        if order.decision:
-            told = order.decision._asdict() | ({"sent": False} if is_late else {})
-            link.send(
-                self._topics.of(table, "decision"),
-                models.Decision.model_validate(told).model_dump_json().encode(),
-            )
-        elif is_late and order.command != control.safe:
-            self._interrupted.add(table)
-        elif order.command is not None:
-            link.send(control.output, spell(order.command).encode(), expiry=REPLY_SECONDS)
+    def _modes_asked(self, waiting: list[Waiting]) -> list[tuple[Controller, str, str]]:
+        asked = []
+        for message in (each.message for each in waiting):
+            if not message.retain and (controller := self._modes.get(message.topic)) is not None:
+                try:
+                    mode = parse_mode(
+                        message.payload[:100].decode(errors="replace").strip('" \r\n')
+                    )
+                    controller.program.control.check_mode(mode)
+                    asked.append((controller, mode, message.topic))
+                except ValueError as error:
+                    refused = RefusedMode(message.topic, message.payload, f"mode: {error}")
+                    self._gather(controller, [])
+                    self._backlog.refuse(controller.program.table, refused)
+        return asked
 
-    async def _open_output(self, table: str) -> None:
-        control, stack = self._controls[table], AsyncExitStack()
-        will = Will(self._session.id_for(f"control {table}"), control.output, _safe(control), False)
-        link = await stack.enter_async_context(
-            connect(self._out.broker, version5=self._out.version5, will=will)
+    async def _carry_out(self, touched: list[Controller], began: float, *, is_urgent: bool) -> None:
+        if is_urgent or began >= self._save_at or any(each.effects.orders for each in touched):
+            await self._save()
+        may_command = self._can_save and time.monotonic() - began < REPLY_SECONDS
+        for each in touched:
+            self._send(each, may_command=may_command)
+        for each in touched:
+            if not each.is_acting and each.program.table in self._outlets.tables:
+                self._claims.release(each.program.control.command_topics)
+                await self._outlets.close(each.program.table)
+
+    def _send(self, controller: Controller, *, may_command: bool) -> None:
+        program, effects, controller.effects = controller.program, controller.effects, Effects()
+        may_command |= self._can_save and bool(program.control.clock)
+        was_dropped = False
+        for order in effects.orders:
+            if order.decision:
+                is_sent = order.decision.sent and not was_dropped
+                self._outlets.tell(program.table, order.decision._replace(sent=is_sent))
+            elif order.command is not None and (
+                may_command or order.command == program.control.safe
+            ):
+                self._outlets.command(program, order.command)
+            else:
+                was_dropped = True
+                controller.resume()  # which falls to safe
+        self._gather(controller, effects.records)
+
+    def _gather(self, controller: Controller, records: list[Record]) -> None:
+        table, standing = controller.program.table, controller.standing()
+        earlier = self._backlog.standings.get(table)
+        # At the start nothing has been heard yet, which is no news.
+        known = (
+            earlier.problems if earlier else standing.problems[bool(controller.memory.why_shadow) :]
         )
-        self._outputs[table] = link, stack
+        for problem in standing.problems:
+            if problem not in known:
+                self._notices.warn(f"{table} {problem[:16]}", f"Table {table!r}: {problem}.")
+        self._backlog.add(table, records, standing)
 
-    def _send_safe(self) -> None:
-        for table, (link, _) in self._outputs.items():
-            link.send(self._controls[table].output, _safe(self._controls[table]))
+    async def _save(self) -> None:
+        self._save_at = time.monotonic() + _SAVE_SECONDS
+        if encoded := self._controllers.unsaved(is_sure=self._can_learn):
+            try:
+                await self._saver.run(self._controllers.save, encoded, small=True)
+                self._note_storage(can_save=True)
+            except WriteFailed as error:
+                self._notices.warn("write", str(error))
+                self._note_storage(can_save=False)
+
+    def _note_storage(self, *, can_learn: bool | None = None, can_save: bool | None = None) -> None:
+        before = self._can_learn, self._can_save
+        self._can_learn = self._can_learn if can_learn is None else can_learn
+        self._can_save = self._can_save if can_save is None else can_save
+        if can_learn is None and before == (self._can_learn, self._can_save):
+            return
+        for each in self._controllers.values():
+            each.has_advisor = each.has_advisor if can_learn is None else can_learn
+            each.halted = None if self._can_learn and self._can_save else _CANNOT_WRITE
+        self._tick_at = self._save_at = 0.0
+        self._inbox.wake()
 
     async def _leave_safe(self) -> None:
-        """A connection that is closed cleanly leaves no will."""
-        self._send_safe()
-        while self._outputs:
-            await self._outputs.popitem()[1][1].aclose()
-
-    def _announce(self) -> None:
-        for name, control in self._controls.items():
-            if control.home_assistant:
-                for topic, payload in home_assistant.discovery(
-                    name, control, self._topics, self._session.name
-                ):
-                    self._out.send(topic, payload, retain=self._out.terms.retain)
-
-
-def _safe(control: Control) -> bytes:
-    return spell(control.safe).encode()
+        """If a connection has failed, the next one begins as after a last will."""
+        outlets, now = self._outlets, time.time()
+        commanding = [self._controllers[table] for table in outlets.tables]
+        for each in commanding:
+            outlets.command(each.program, each.program.control.safe)
+        with suppress(Unreachable):
+            outlets.check()
+            for each in self._controllers.values():
+                if each in commanding or not each.is_acting:
+                    each.stop(now)
+        for each in self._controllers.values():
+            records, each.effects = each.effects.records, Effects()
+            self._gather(each, records)
+            each.resume()
+        await self._save()
+        for each in commanding:
+            await outlets.close(each.program.table)

@@ -2,18 +2,59 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from stream_q.core.controls import BASELINE, MODES, TRIAL, Control
+from stream_q.transport.errors import Refused
+from stream_q.transport.mqtt.link import Link
+from stream_q.transport.mqtt.messages import Received
 from stream_q.transport.mqtt.topics import Topics
 
 PREFIX = "homeassistant"
 BIRTH = f"{PREFIX}/status"
 
 
-def discovery(
+class Discovery:
+    """Announces a learner's controllers, and withdraws those that it no longer has."""
+
+    def __init__(
+        self, controls: Mapping[str, Control], topics: Topics, learner: str, out: Link
+    ) -> None:
+        self._out, self._availability = out, topics.learner(learner)
+        self._entities = {
+            topic: payload
+            for table, control in controls.items()
+            if control.home_assistant
+            for topic, payload in _entities(table, control, topics, learner)
+        }
+
+    async def begin(self, listener: Link) -> None:
+        with suppress(Refused):  # as it may be where there is no Home Assistant
+            await listener.listen([BIRTH, f"{PREFIX}/+/+/+/config"])
+        self._announce()
+
+    def hear(self, message: Received) -> None:
+        if message.topic == BIRTH:
+            if message.payload == b"online":
+                self._announce()
+        elif message.topic not in self._entities and self._is_ours(message.payload):
+            self._out.send(message.topic, b"", retain=True)
+
+    def _is_ours(self, payload: bytes) -> bool:
+        try:
+            return bool(from_json(payload)["availability_topic"] == self._availability)
+        except (ValueError, LookupError, TypeError):
+            return False
+
+    def _announce(self) -> None:
+        for topic, payload in self._entities.items():
+            self._out.send(topic, payload, retain=self._out.terms.retain)
+
+
+def _entities(
     table: str, control: Control, topics: Topics, learner: str
 ) -> Iterator[tuple[str, bytes]]:
     """Topics and payloads. Every entity takes its state from the table's status."""

@@ -38,6 +38,9 @@ class Inbox:
         self._bytes += len(message.payload)
         self._arrived.set()
 
+    def wake(self) -> None:
+        self._arrived.set()
+
     async def take(self, timeout: float | None = None) -> tuple[list[Waiting], bool]:
         """All that waits, and whether more was dropped."""
         with suppress(TimeoutError):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,14 +15,16 @@ from stream_q.engine.config import EngineConfig
 from stream_q.engine.engine import NoTables
 from stream_q.engine.steps import Watcher, unwatched
 from stream_q.jobs.carry_over import follow_edits
+from stream_q.service import controllers
 from stream_q.service.answering import LearnerConnection
 from stream_q.service.config import Config
 from stream_q.service.connection import stay_connected
 from stream_q.service.dispatcher import Dispatcher
 from stream_q.service.engine_thread import EngineThread
-from stream_q.service.equipment import refuse_shared_outputs
+from stream_q.service.equipment import Equipment
 from stream_q.service.notices import Notices
 from stream_q.store import database
+from stream_q.store.database import Database
 from stream_q.transport.mqtt.broker import Broker
 from stream_q.transport.mqtt.topics import PREFIX, Topics
 from stream_q.transport.mqtt.trial import Behaviour
@@ -101,27 +104,53 @@ class Learner:
         declared = any("actions" in each for each in (options.general, *options.sections.values()))
         if not declared and not (config.data / database.FILE).exists():
             raise UsageError(_NO_ACTIONS)
-        refuse_shared_outputs(options)
         with closing(EngineThread()) as thread:
-            await thread.run(self._follow_edits)
+            self._programs = await thread.run(controllers.programs, options, config.data)
             async with thread.holding(database.writing(config.data, create=True)) as db:
-                try:
-                    dispatcher = await thread.run(
-                        Dispatcher, db, config, self._notices, self._watcher
-                    )
-                except NoTables:
-                    raise UsageError(_NO_ACTIONS) from None
-                await self._stay_connected(dispatcher, thread)
-                await thread.run(dispatcher.engine.upkeep.finish)
+                if self._programs:
+                    await self._control_and_learn(db, thread)
+                else:
+                    dispatcher = await thread.run(self._open_tables, db)
+                    await self._stay_connected(dispatcher, thread, None)
+                    await thread.run(dispatcher.engine.upkeep.finish)
 
-    def _follow_edits(self) -> None:
-        options = self._config.engine.options
-        for table in options.controllers:
-            if carried := follow_edits(self._config.data, table, options.of(table)):
+    async def _control_and_learn(self, db: Database, thread: EngineThread) -> None:
+        """The guards start first, as opening the tables can take long."""
+        loaded = await thread.run(controllers.Controllers, db, self._programs)
+        equipment = Equipment(loaded, self._broker, self._config.topics, self._notices)
+        all_safe = asyncio.Event()
+
+        async def guard() -> None:
+            await equipment.guard(self._stop)
+            all_safe.set()
+            await asyncio.Future()
+
+        async def learn() -> None:
+            dispatcher = await thread.run(self._open_tables, db)
+            store = partial(thread.run, dispatcher.control)
+            await first_of(
+                equipment.advise(store),
+                self._stay_connected(dispatcher, thread, equipment.listening),
+            )
+            await all_safe.wait()
+            await equipment.flush(store)
+            await thread.run(dispatcher.engine.upkeep.finish)
+
+        await first_of(guard(), learn())
+
+    def _open_tables(self, db: Database) -> Dispatcher:
+        for program in self._programs:
+            if carried := follow_edits(db, program.table, program.settings):
                 text = "Table %r was edited, and has learned its %s transitions again. %s"
-                log.info(text, table, f"{carried.transitions:,}", " ".join(carried.notes))
+                log.info(text, program.table, f"{carried.transitions:,}", " ".join(carried.notes))
+        try:
+            return Dispatcher(db, self._config, self._notices, self._watcher)
+        except NoTables:
+            raise UsageError(_NO_ACTIONS) from None
 
-    async def _stay_connected(self, dispatcher: Dispatcher, thread: EngineThread) -> None:
+    async def _stay_connected(
+        self, dispatcher: Dispatcher, thread: EngineThread, listening: asyncio.Event | None
+    ) -> None:
         config, broker, notices = self._config, self._broker, self._notices
 
         def ready() -> None:
@@ -131,7 +160,9 @@ class Learner:
             self._ready.set()
 
         def connection(behaviour: Behaviour) -> LearnerConnection:
-            return LearnerConnection(dispatcher, thread, config, behaviour, notices, self._watcher)
+            made = LearnerConnection(dispatcher, thread, config, behaviour, notices, self._watcher)
+            made.follow({each.table: each.control for each in self._programs}, listening)
+            return made
 
         await stay_connected(
             broker, config, dispatcher, thread, connection, ready, self._stop, notices

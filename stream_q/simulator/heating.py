@@ -21,6 +21,7 @@ def settings(root: str) -> dict[str, Any]:
         each["topic"] = f"{root}/{each['topic']}"
     for key in ("output", "confirm", "clock"):
         table["control"][key] = f"{root}/{table['control'][key]}"
+    table["control"]["mode"] = "auto"
     return table
 
 

@@ -162,7 +162,7 @@ def reading(folder: Path) -> Iterator[Database]:
         if not (found := formats.of(sql, path)):
             raise _no_data(folder)
         if found < formats.CURRENT:
-            formats.present_as_current(sql)
+            formats.present_as_current(sql, found)
         yield Database(folder, sql)
 
 
@@ -210,11 +210,19 @@ def writing(
             with ExitStack() as locks:
                 if not owner:  # a learner of the earlier release may be running
                     _hold(locks, folder / WRITER_LOCK)
-                formats.migrate(sql)
+                formats.migrate(sql, found)
         db.owns_log = owner
         if owner:
             stack.callback(db.reserve.measure)
         yield db
+
+
+@contextmanager
+def holding(db: Database, name: str) -> Iterator[None]:
+    """A further lock, for a while."""
+    with explained(db.folder / FILE, writing=True), ExitStack() as stack:
+        _hold(stack, db.folder / name)
+        yield
 
 
 def create_private(path: Path) -> None:

@@ -1,6 +1,6 @@
-"""A database's format: making one, and bringing format 1 up to date.
+"""A database's format: making one, and bringing earlier ones up to date.
 
-Format 2 only adds columns and SQL tables, so the migration is one small transaction whatever the
+Each only adds columns and SQL tables, so the migration is one small transaction whatever the
 folder's size, and a reader can stand in for it with views. `format1.py` reads the older rows.
 """
 
@@ -10,9 +10,10 @@ from pathlib import Path
 
 from stream_q.core.errors import StreamQError
 
-CURRENT = 2
+CURRENT = 3
 _APPLICATION = int.from_bytes(b"StrQ")
-_ADDED_COLUMNS = {
+_LACKING_IN_2 = {"signals": ["checksum INTEGER"]}
+_LACKING_IN_1 = {
     "tables": ["follows INTEGER", "filed INTEGER", "tally BLOB", "figures TEXT"],
     "journal": ["deflated INTEGER", "runs BLOB", "senders BLOB", "readings BLOB", "results BLOB"],
     "snapshots": ["layout TEXT", "base INTEGER", "trail BLOB", "outcomes BLOB"],
@@ -42,23 +43,28 @@ def create(sql: sqlite3.Connection) -> None:
     )
 
 
-def migrate(sql: sqlite3.Connection) -> None:
+def migrate(sql: sqlite3.Connection, found: int) -> None:
     columns = [
         f"ALTER TABLE {table} ADD COLUMN {column};"
-        for table, added in _ADDED_COLUMNS.items()
+        for table, added in _lacking(found).items()
         for column in added
     ]
     steps = "\n".join([*columns, *_added("TABLE"), *_added("INDEX")])
     sql.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {CURRENT}; COMMIT;")
 
 
-def present_as_current(sql: sqlite3.Connection) -> None:
-    """Let this connection read format 1 as if it were migrated. It writes only to memory."""
-    for table, added in _ADDED_COLUMNS.items():
+def present_as_current(sql: sqlite3.Connection, found: int) -> None:
+    """Let this connection read as if it were migrated. It writes only to memory."""
+    for table, added in _lacking(found).items():
         nulls = ", ".join(f"NULL AS {column.split()[0]}" for column in added)
-        sql.execute(f"CREATE TEMP VIEW {table} AS SELECT *, {nulls} FROM main.{table}")
-    for statement in _added("TABLE"):
+        columns = f"*, {nulls}" if found == 1 else f"rowid, *, {nulls}"
+        sql.execute(f"CREATE TEMP VIEW {table} AS SELECT {columns} FROM main.{table}")
+    for statement in _added("TABLE") if found == 1 else ():
         sql.execute(statement.replace("CREATE", "CREATE TEMP", 1))
+
+
+def _lacking(found: int) -> dict[str, list[str]]:
+    return _LACKING_IN_1 if found == 1 else _LACKING_IN_2
 
 
 def _schema() -> str:

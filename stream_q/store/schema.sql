@@ -1,4 +1,4 @@
--- Format 2. docs/store.md explains each table. A change here needs a new format number and a
+-- Format 3. docs/store.md explains each table. A change here needs a new format number and a
 -- migration. The columns that format 1 lacked come last, and are NULL in its rows.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
@@ -44,7 +44,8 @@ CREATE TABLE IF NOT EXISTS signals (
     time REAL NOT NULL,        -- by the controller's clock
     kind TEXT NOT NULL,
     name TEXT NOT NULL,
-    value TEXT NOT NULL
+    value TEXT NOT NULL,
+    checksum INTEGER           -- NULL in the rows of format 2
 );
 CREATE INDEX IF NOT EXISTS signals_kinds ON signals (table_id, kind);
 

@@ -2,17 +2,30 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterator
 from typing import Any
 
 from stream_q.control.orders import Standing
-from stream_q.core.settings import Settings
-from stream_q.core.signals import Command, Did, Gap, ModeChange, Reading, Signal, Step
+from stream_q.core.signals import (
+    Availability,
+    Command,
+    Did,
+    Gap,
+    ModeChange,
+    Reading,
+    Signal,
+    Step,
+    Undated,
+)
 from stream_q.store.commit import Signals
 from stream_q.store.database import Database, Stored
+from stream_q.store.errors import Damaged
 
-_KINDS: dict[str, type[Signal]] = {
+_KINDS: dict[str, Any] = {
     "reading": Reading,
+    "undated": Undated,
+    "available": Availability,
     "did": Did,
     "command": Command,
     "step": Step,
@@ -20,51 +33,55 @@ _KINDS: dict[str, type[Signal]] = {
     "mode": ModeChange,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
-_SELECT = "SELECT kind, time, name, value FROM signals"
 _LAST_OF_EACH = (
-    "SELECT max(rowid) FROM signals WHERE table_id = ?1 AND applied <= ?2 GROUP BY kind, name"
+    "SELECT max(rowid) FROM signals WHERE table_id = ?1 AND applied <= ?2 GROUP BY kind, name "
+    "UNION SELECT rowid FROM signals WHERE table_id = ?1 AND applied <= ?2 AND kind = 'gap' "
+    "AND name = 'clock'"
 )
 _ALL = 2**62
 
 
 def append(db: Database, new: Signals) -> None:
-    rows = [
-        (
-            new.table,
-            new.applied,
-            s[0],
-            _NAMES[type(s)],
-            s[1],
-            json.dumps(s[2:], separators=(",", ":")),
-        )
-        for s in new.signals
-    ]
-    db.sql.executemany("INSERT INTO signals VALUES (?, ?, ?, ?, ?, ?)", rows)
+    rows = [_row(new.applied, signal) for signal in new.signals]
+    db.sql.executemany(
+        "INSERT INTO signals VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [(new.table, *row, _checksum(*row)) for row in rows],
+    )
+
+
+def _row(applied: int, signal: Signal) -> tuple[int, float, str, str, str]:
+    time, name, *rest = signal
+    if isinstance(signal, Reading) and not signal.age and signal.total is None:
+        rest = rest[:1]
+    text = json.dumps(rest, separators=(",", ":"))
+    return applied, float(time), _NAMES[type(signal)], str(name), text
+
+
+def _checksum(applied: int, time: float, kind: str, name: str, text: str) -> int:
+    return zlib.crc32(f"{applied} {time!r} {kind} {name} {text}".encode())
 
 
 def between(stored: Stored, first: int = 0, last: int = _ALL) -> Iterator[Signal]:
     """Those from when the table's count of transitions was from `first` to `last`."""
-    query = f"{_SELECT} NOT INDEXED WHERE table_id = ? AND applied BETWEEN ? AND ? ORDER BY rowid"
-    return _parsed(stored.run(query, first, last))
+    query = "NOT INDEXED WHERE table_id = ? AND applied BETWEEN ? AND ? ORDER BY rowid"
+    return _read(stored, query, first, last)
 
 
 def backwards(stored: Stored, last: int = _ALL) -> Iterator[Signal]:
-    query = f"{_SELECT} NOT INDEXED WHERE table_id = ? AND applied <= ? ORDER BY rowid DESC"
-    return _parsed(stored.run(query, last))
+    query = "NOT INDEXED WHERE table_id = ? AND applied <= ? ORDER BY rowid DESC"
+    return _read(stored, query, last)
 
 
 def latest(stored: Stored, last: int = _ALL) -> list[Signal]:
-    """The last one of each kind and name."""
-    return list(
-        _parsed(stored.run(f"{_SELECT} WHERE rowid IN ({_LAST_OF_EACH}) ORDER BY rowid", last))
-    )
+    """The last one of each kind and name, and every jump of the clock."""
+    return list(_read(stored, f"WHERE rowid IN ({_LAST_OF_EACH}) ORDER BY rowid", last))
 
 
 def steps(stored: Stored, last: int = _ALL, most: int = -1) -> list[Step]:
     """The latest ones, oldest first."""
     own = "table_id = ? AND kind = 'step' AND applied <= ?"
-    query = f"{_SELECT} WHERE {own} ORDER BY rowid DESC LIMIT ?"
-    return [each for each in _parsed(stored.run(query, last, most)) if isinstance(each, Step)][::-1]
+    query = f"WHERE {own} ORDER BY rowid DESC LIMIT ?"
+    return [each for each in _read(stored, query, last, most) if isinstance(each, Step)][::-1]
 
 
 def span(stored: Stored) -> tuple[float, float]:
@@ -80,14 +97,6 @@ def drop_before(stored: Stored, applied: int) -> None:
     stored.run(f"{query} ({_LAST_OF_EACH})", applied - 1)
 
 
-def edited_mode(stored: Stored, applied: int, old: Settings, new: Settings) -> list[Signals]:
-    """A mode that was set over MQTT stays in force, until the config's own mode is edited."""
-    if not (old.control and new.control) or old.control.mode == new.control.mode:
-        return []
-    time = next((signal.time for signal in backwards(stored)), 0.0)
-    return [Signals(stored.id, applied, [ModeChange(time, "config", new.control.mode)])]
-
-
 def save_standing(db: Database, table: int, standing: Standing | None) -> None:
     db.set(f"standing/{table}", standing)
 
@@ -97,7 +106,15 @@ def standing(stored: Stored) -> Standing | None:
     return Standing(*found) if found else None
 
 
-def _parsed(rows: Iterable[Any]) -> Iterator[Signal]:
-    for kind, time, name, text in rows:
-        rest = (tuple(each) if type(each) is list else each for each in json.loads(text))
-        yield _KINDS[kind]._make((time, name, *rest))
+def _read(stored: Stored, condition: str, *values: object) -> Iterator[Signal]:
+    query = f"SELECT applied, time, kind, name, value, checksum FROM signals {condition}"
+    for applied, time, kind, name, text, checksum in stored.run(query, *values):
+        try:
+            if checksum not in (None, _checksum(applied, time, kind, name, text)):
+                raise ValueError
+            rest = (tuple(each) if type(each) is list else each for each in json.loads(text))
+            signal = _KINDS[kind](time, name, *rest)
+        except (ValueError, TypeError, KeyError):
+            what = f"A signal of table {stored.name!r} is damaged, near transition {applied}"
+            raise Damaged(what) from None
+        yield signal

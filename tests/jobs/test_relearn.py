@@ -6,6 +6,7 @@ import pytest
 
 from examples.house import write_history
 from stream_q import StreamQError, open_table, query
+from stream_q.jobs.prune import prune
 from stream_q.jobs.retrain import retrain
 from stream_q.jobs.rollback import rollback
 from stream_q.query.verify import verify
@@ -52,6 +53,18 @@ def test_other_steps_and_a_rollback_are_followed(data):
     rollback(data, "living", 72)
     retrain(data, "living", "slow", living(every="20m"))
     assert applied(data, "slow") == 36
+
+
+def test_an_edited_rule_keeps_what_the_pruned_history_taught(data):
+    watch(data, living())
+    prune(data, "living", 100, lambda _: True)
+    before = open_table(data, "living")
+    for limit in (21.8, 21.9):
+        with plant(data, living(mode="shadow", rules=[{"when": f"temp >= {limit}", "do": "OFF"}])):
+            pass
+        after = open_table(data, "living")
+        assert after.states == before.states
+        assert 0 <= before.visits.sum() - after.visits.sum() <= 1
 
 
 def test_a_binned_table_is_retrained_with_other_bins_and_another_reward(data):

@@ -1,17 +1,24 @@
 """Controllers on a real broker."""
 
+import asyncio
 import json
+import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
+import tomllib
 
 import pytest
 
-from stream_q import query
+from examples import stock_devices
+from stream_q import Learner, query
 from stream_q.brokers.embedded import free_port
-from tests.support.processes import ROOT, applied, listening, run, run_json, wait_for
-from tests.support.wire import Peer
+from stream_q.service import learner as service
+from stream_q.store import guards
+from tests.support.processes import ROOT, STREAM_Q, applied, listening, run, run_json, wait_for
+from tests.support.wire import Peer, Relay
 
 CONFIG = """
 [tables.fan]
@@ -32,8 +39,8 @@ MODE, DECISION = "stream-q/fan/mode", "stream-q/fan/decision"
 
 @pytest.fixture
 def config(tmp_path):
-    def config(mode):
-        (tmp_path / "fan.toml").write_text(f'{CONFIG}mode = "{mode}"\n')
+    def config(mode, more=""):
+        (tmp_path / "fan.toml").write_text(f'{CONFIG}mode = "{mode}"\n{more}\n')
         return "--config", tmp_path / "fan.toml"
 
     return config
@@ -105,6 +112,185 @@ def test_control_resumes_after_the_broker_is_killed(broker, serve, config, data)
         until(fan, b"ON")
         learner.kill()
         until(fan, b"OFF")
+
+
+@pytest.mark.parametrize("outage", ["kill", "stop", "cut"])
+def test_hold_outlasts_a_restart_and_a_network_cut(broker, serve, config, stack, outage):
+    relay = stack.enter_context(Relay(broker.port))
+    options = config("baseline", 'hold = { OFF = "4s" }')
+    learner = serve(relay, *options, actions=None)
+    with Peer(broker.port, "fan/set") as fan:
+        fan.say("air", 20)
+        until(fan, b"ON")
+        relay.cut() if outage == "cut" else getattr(learner, outage)()
+        until(fan, b"OFF")
+        off = time.monotonic()
+        if outage != "cut":
+            serve(relay, *options, actions=None)
+        until(fan, b"ON")
+        assert time.monotonic() - off > 3.5
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@pytest.mark.parametrize("room", [0, 4096])
+@pytest.mark.parametrize("then", ["space returns", "it is told to stop", "it is killed"])
+def test_a_full_disk_gives_safe_and_no_control_after_a_kill(broker, serve, config, room, then):
+    learner = serve(broker, *config("baseline"), actions=None)
+    with Peer(broker.port, "fan/set") as fan, Peer(broker.port, DECISION) as watcher:
+        fan.say("air", 20)
+        until(fan, b"ON")
+        resource.prlimit(learner.popen.pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+        until(fan, b"OFF")
+        assert [fan.heard.get(timeout=30).payload for _ in range(4)] == [b"OFF"] * 4
+        if then == "it is told to stop":
+            fan.say(MODE, b"shadow")
+            wait_for(lambda: watcher.hear()["mode"] == "shadow")
+        if then == "it is killed":
+            learner.kill()
+            serve(broker, *config("baseline"), actions=None).expect("cannot know")
+        else:
+            resource.prlimit(
+                learner.popen.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2
+            )
+        since = time.time()
+        told = wait_for(lambda: (d := watcher.hear())["time"] > since and d["action"] == "ON" and d)
+        assert told["sent"] == (then == "space returns")
+
+
+def tables(mode):
+    return tomllib.loads(f'{CONFIG}mode = "{mode}"')["tables"]
+
+
+async def test_a_command_that_is_late_is_dropped(broker, data, monkeypatch):
+    save, stalls = guards.save, []
+
+    def slow_disk(folder, encoded):
+        if b'"action":"ON"' in encoded and not stalls:
+            time.sleep(2.1)
+            stalls.append(time.time())
+        save(folder, encoded)
+
+    monkeypatch.setattr(guards, "save", slow_disk)
+    with Peer(broker.port, "fan/set") as fan:
+        async with Learner(data, broker.url, tables=tables("baseline")):
+            await asyncio.to_thread(fan.say, "air", 20)
+            await asyncio.to_thread(until, fan, b"ON")
+            assert time.time() - stalls[0] > 0.15  # not that one, but a step after its fall
+
+
+async def test_the_guard_runs_and_obeys_a_stop_while_the_table_is_relearned(
+    broker, data, monkeypatch
+):
+    relearned = threading.Event()
+    monkeypatch.setattr(service, "follow_edits", lambda *_: not relearned.wait(60) and None)
+    learner = Learner(data, broker.url, tables=tables("auto"))
+    with Peer(broker.port, "fan/set") as fan:
+        running = asyncio.create_task(learner.run())
+        try:
+            for topic, payload, command in (("air", 20, b"ON"), (MODE, b"off", b"OFF")):
+                await asyncio.to_thread(until, fan, b"OFF" if topic == "air" else b"ON")
+                await asyncio.to_thread(fan.say, topic, payload)
+                await asyncio.to_thread(until, fan, command)
+            assert guards.load(data).memories["fan"].mode == "off"
+        finally:
+            relearned.set()
+            learner.stop()
+            await running
+    assert query.status(data, "fan")["control"]["mode"] == "off"
+    assert query.timeline(data, "fan")["readings"]["air"][0][1] == 20
+
+
+@pytest.mark.parametrize("prefix", ["stream-q", "other"])
+def test_a_second_learner_refuses_to_command_the_same_output(
+    broker, serve, config, tmp_path, prefix
+):
+    serve(broker, *config("baseline"), actions=None)
+    with Peer(broker.port, "fan/set") as fan:
+        fan.say("air", 20)
+        until(fan, b"ON")
+        options = "--data", tmp_path / "second", "--prefix", prefix
+        second = serve(broker, *config("baseline"), *options, actions=None)
+        second.expect("commands fan/set, so this one sends nothing").kill()
+        fan.say("fan/set", b"mark")
+        assert set(until(fan, b"mark")) <= {b"ON"}
+
+
+def test_a_mode_that_is_none_is_rejected(broker, serve, config, data):
+    serve(broker, *config("shadow"), actions=None)
+    with Peer(broker.port) as operator:
+        operator.say(MODE, b"turbo")
+    assert "choose one of" in wait_for(lambda: query.rejects(data, "fan"))[0]["reason"]
+
+
+def test_doctor_says_how_the_devices_are_read_and_sends_nothing(broker, spawn, tmp_path):
+    (config := tmp_path / "room.toml").write_text("""
+        [tables.room]
+        actions = ["OFF", "ON"]
+        bins.temp = { edges = [20] }
+        [tables.room.inputs]
+        temp = { topic = "temp", stale = "1h" }
+        floor = { topic = "floor", field = "t", stale = "1h" }
+        door = { topic = "door", stale = "0.1s" }
+        [tables.room.control]
+        every = "10m"
+        output = "set"
+        confirm = "state"
+        reward = "-temp"
+        safe = "OFF"
+        rules = [
+          { when = "temp >= 21.7", do = "OFF" },
+          { when = "temp <= 21.2 and not door", do = "ON" },
+          { when = "floor > 29", do = "OFF" },
+        ]""")
+    said = [("temp", 21), ("temp", 22), ("floor", {"T": 3}), ("door", b"open"), ("state", b"heat")]
+    with Peer(broker.port, "#") as house:
+        options = "--config", config, "--broker", broker.url, "--listen", "1.5s"
+        doctor = spawn(*STREAM_Q, "doctor", *options, env={"COLUMNS": "300"}).expect("Listening")
+        while doctor.popen.poll() is None:
+            for message in (*said, ("set", b"ON")):
+                house.say(*message, qos=1)
+            time.sleep(0.3)  # the sensors' silence
+        assert {m.topic for m in house.heard.queue} == {"temp", "floor", "door", "state", "set"}
+    assert doctor.popen.returncode == 1
+    for text in (
+        "last 22, read as 22",
+        "steps of 1, and the limits 21.2 and 21.7",
+        "the field t is absent",
+        "open is neither on nor off",
+        "but stale is 0.1 s",
+        "heat matches no action",
+        "temp >= 21.7 is true",
+        "not door is false",
+        "floor > 29 is unknown",
+        "someone else commands it, last with ON",
+    ):
+        assert text in doctor.log
+
+
+@pytest.mark.long
+def test_stock_devices_are_learned_from_and_never_taken_for_a_person(broker, serve, data):
+    learner = serve(broker, "--config", ROOT / "examples/stock_devices.toml", actions=None)
+    names = [kind.table for kind in stock_devices.Device.__subclasses__()]
+    with Peer(broker.port) as operator:
+        for table in names:
+            operator.say(f"stream-q/{table}/mode", b"auto")
+            learner.expect(f"{table!r} is now in mode auto")
+    deciders = stock_devices.run(broker.port, hours=12)
+    learner.stop()
+    for table in names:
+        assert (deciders[table]["manual"], deciders[table]["policy"] > 0) == (0, True)
+        assert applied(data, table) >= 0.95 * 72, table
+        assert query.status(data, table)["control"]["problems"] == []
+
+
+def test_a_controller_that_was_removed_leaves_home_assistant(broker, serve, config):
+    entities = "homeassistant/+/+/+/config"
+    with Peer(broker.port, entities) as home:
+        home.say("homeassistant/sensor/x/y/config", {"availability_topic": "other"}, retain=True)
+        serve(broker, *config("shadow"), actions=None).stop()
+        serve(broker)
+        heard = [home.heard.get(timeout=30) for _ in range(11)]
+    assert {m.topic for m in heard if not m.payload} == {m.topic for m in heard[1:6]}
 
 
 def test_home_assistant_gets_one_device_and_again_after_its_restart(broker, serve, config):

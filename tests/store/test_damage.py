@@ -52,7 +52,7 @@ def test_a_damaged_snapshot_is_rebuilt_from_the_journal(data, caplog, damage):
         ("UPDATE journal SET runs = zeroblob(9) WHERE applied = 250", "after transition 200"),
         ("UPDATE journal SET applied = 251 WHERE applied = 250", "after transition 200"),
         ("UPDATE labels SET lines = zeroblob(9)", "damaged at state 0"),
-        ("PRAGMA user_version = 3", "format 3"),
+        ("PRAGMA user_version = 4", "format 4"),
     ],
 )
 def test_a_damaged_journal_or_a_newer_format_is_reported_and_left_alone(data, damage, report):

@@ -213,7 +213,7 @@ def test_the_migration_survives_a_full_disk_and_a_kill_before_each_step(old, dat
     while subprocess.run([sys.executable, "-c", KILL, data, str(kills + 1)]).returncode == 9:
         kills += 1
         assert layout(data)[0] == 1
-    assert (kills, layout(data)[0], asked(data)) == (18, 2, old)
+    assert (kills, layout(data)[0], asked(data)) == (18, 3, old)
 
 
 def test_a_session_goes_on_exactly_from_a_learner_that_was_killed(

@@ -5,12 +5,13 @@ import json
 import tomllib
 from contextlib import contextmanager
 
-from stream_q.core.labels import spell
+from stream_q.control.orders import Effects
 from stream_q.core.settings import TableOptions
 from stream_q.engine.config import EngineConfig
 from stream_q.engine.engine import Engine
-from stream_q.engine.envelopes import Heard, Interrupted, SetMode, Tick
+from stream_q.engine.envelopes import Controlled
 from stream_q.jobs.carry_over import follow_edits
+from stream_q.service.controllers import Controllers, programs
 from stream_q.simulator import house as houses
 from stream_q.store import database
 from stream_q.store.commit import Position
@@ -20,40 +21,73 @@ LIVING = tomllib.loads((ROOT / "examples/house.toml").read_text())["tables"]["li
 
 
 def living(settings=None, **control):
-    """The example's table with some of it changed. None takes a key out."""
+    """The example's table in mode auto, with some of it changed. None takes a key out."""
     table = copy.deepcopy(LIVING) | (settings or {})
-    table["control"] = {k: v for k, v in (table["control"] | control).items() if v is not None}
+    control = table["control"] | {"mode": "auto"} | control
+    table["control"] = {key: value for key, value in control.items() if value is not None}
     return table
 
 
+def temp(value):
+    return houses.SENSOR, {"temperature": value}
+
+
+def meter(value):
+    return houses.METER, {"ENERGY": {"Total": value}}
+
+
 class Plant:
-    def __init__(self, engine):
-        self.engine, self.now = engine, float(houses.START)
+    def __init__(self, engine, controllers, now):
+        self.engine, self._controllers, self.now = engine, controllers, now
+        self.controller = controllers["living"]
+        self.controller.has_advisor = True
         self.commands, self.decisions, self.notices = [], [], []
 
-    def take(self, *envelopes):
-        """Returns the commands that they cause."""
-        outputs = self.engine.process(envelopes, Position())
-        orders = [order for each in outputs.orders for order in each.orders]
-        commands = [spell(order.command) for order in orders if not order.decision]
+    @property
+    def problems(self):
+        return self.controller.standing().problems
+
+    def settle(self):
+        """Let the engine store and advise. Returns the payloads of the commands meanwhile."""
+        controller, commands, advice = self.controller, [], True
+        while advice:
+            effects, controller.effects = controller.effects, Effects()
+            for order in effects.orders:
+                if order.decision:
+                    self.decisions.append(order.decision)
+                else:
+                    message = controller.program.vocabulary.command(order.command)
+                    commands.append(message.payload.decode())
+            envelope = Controlled(self.now, "living", effects.records, controller.standing())
+            outputs = self.engine.process([envelope], Position())
+            self.notices += [notice.text for notice in outputs.notices]
+            for _, each in (advice := outputs.advice):
+                controller.advise(each, self.now)
         self.commands += commands
-        self.decisions += [order.decision for order in orders if order.decision]
-        self.notices += [notice.text for notice in outputs.notices]
         return commands
 
     def say(self, *messages, old=False):
-        texts = ((t, p if isinstance(p, str) else json.dumps(p)) for t, p in messages)
-        return self.take(*(Heard(self.now, "living", t, p.encode(), old) for t, p in texts))
+        for topic, payload in messages:
+            text = payload if isinstance(payload, str) else json.dumps(payload)
+            self.controller.hear(topic, text.encode(), self.now, is_old=old)
+        return self.wait(0)
 
     def wait(self, seconds):
         self.now += seconds
-        return self.take(Tick(self.now, "living"))
+        self.controller.tick(self.now)
+        return self.settle()
 
     def set_mode(self, mode):
-        return self.take(SetMode(self.now, "living", "mode", mode.encode()))
+        self.controller.set_mode(mode, "mode", self.now)
+        return self.wait(0)
 
     def interrupt(self):
-        self.take(Interrupted(self.now, "living"))
+        self.controller.interrupt(self.now)
+        self.settle()
+
+    def save(self):
+        if encoded := self._controllers.unsaved(is_sure=True):
+            self._controllers.save(encoded)
 
     def run(self, house, days, tick=300, *, by_thermostat=False):
         """In lock-step with the clock."""
@@ -69,9 +103,13 @@ class Plant:
 
 
 @contextmanager
-def plant(data, table):
+def plant(data, table, now=houses.START, **general):
     """Leaving the block is like a kill."""
-    follow_edits(data, "living", table)
+    options = TableOptions(general, {"living": table})
+    (program,) = programs(options, data)
     with database.writing(data, create=True) as db, db.unsynced():
-        config = EngineConfig(TableOptions({}, {"living": table}), "living")
-        yield Plant(Engine(db, config, 0.0))
+        controllers = Controllers(db, [program])
+        follow_edits(db, "living", program.settings)
+        running = Plant(Engine(db, EngineConfig(options, "living"), 0.0), controllers, float(now))
+        yield running
+        running.save()

@@ -8,7 +8,7 @@ import tarfile
 
 from tests.support.processes import ROOT, STREAM_Q, environment
 
-FORMAT_1 = "b76b6c1"
+FORMAT_1, FORMAT_2 = "b76b6c1", "b0ad10d"
 
 
 class Release:

@@ -93,6 +93,12 @@ class Topics:
         """Filters for every learner's state, and for the owner of its session."""
         return [self.learner("+"), self.learner("+", "session")]
 
+    @cached_property
+    def claims(self) -> list[str]:
+        """Where learners say which outputs they command. All meet under the usual prefix."""
+        prefixes = dict.fromkeys((self.prefix, PREFIX))
+        return [f"{prefix}/{_LEARNERS}/outputs/claims" for prefix in prefixes]
+
     def scratch(self, user: str | None) -> str:
         """A new topic that `broker init` lets any user try things on."""
         level = re.sub("[/+#]", "_", user or "anonymous")

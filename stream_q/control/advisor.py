@@ -1,0 +1,119 @@
+"""A controller's learning side: records in; signals, transitions and proposals out.
+
+It only proposes. The guard decides.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from stream_q.control.choice import Chooser, Evidence
+from stream_q.control.day import Day
+from stream_q.control.orders import (
+    BY_BASELINE,
+    BY_EXPLORING,
+    BY_POLICY,
+    Advice,
+    Proposal,
+    Standing,
+    StepEnd,
+)
+from stream_q.control.program import Program
+from stream_q.control.steps import Steps
+from stream_q.control.turns import Turns
+from stream_q.core import controls, signals
+from stream_q.core.labels import Label
+from stream_q.core.signals import ModeChange, Sensed, Signal, Step
+from stream_q.core.transitions import Transition
+
+HANDED_OVER = "the policy did clearly worse than the baseline, which has taken over"
+_TOO_LITTLE = "the policy knows too little of this state"
+
+
+class Table(Protocol):
+    def learn(self, transition: Transition, *, follows: bool) -> None: ...
+    def evidence(self, state: Label, now: float) -> Evidence: ...
+
+
+class Advisor:
+    def __init__(
+        self,
+        program: Program,
+        latest: Sequence[Signal],
+        steps: Sequence[Step],
+        states: Iterable[Label],
+    ) -> None:
+        """`latest` has the last signal of each kind and name, in order; `steps` the recent ones."""
+        self._program, self._control = program, program.control
+        self._steps = Steps(program, states)
+        self._turns, self._day = Turns(program.control, steps), Day(steps)
+        self._chooser, self._mode, self._follows = Chooser(program.settings), controls.SHADOW, False
+        for signal in latest:
+            if isinstance(signal, Sensed):
+                self._steps.take(signal)
+            elif isinstance(signal, ModeChange):
+                self._mode = signal.mode
+        self._turns.follow(self._mode)
+
+    def take(self, signal: Signal) -> None:
+        if isinstance(signal, Sensed):
+            self._steps.take(signal)
+        elif isinstance(signal, ModeChange):
+            self._mode = signal.mode
+            (self._turns.follow if signal.by == signals.START else self._turns.begin_anew)(
+                signal.mode
+            )
+
+    def end_step(self, question: StepEnd, table: Table) -> tuple[Step, Advice]:
+        now, was_open = question.time, self._steps.is_open
+        transition, state, done = self._steps.close(now)
+        block, reward = self._turns.block, transition[2] if transition else None
+        counts = was_open and (question.was_advised or block.turn == signals.PRESENT)
+        turn = block.turn if counts else signals.NOBODY
+        step = Step(now, turn, reward, self._control.every, block.number, block.trial)
+        self._day.add(step)
+        if transition:
+            table.learn(transition, follows=self._follows)
+        self._follows = bool(transition)
+        if turn or transition:
+            may_switch = done or not self._control.done
+            self._turns.note(reward if turn else None, self._mode, may_switch=may_switch)
+        proposal = None if done else self._propose(question, state, table)
+        return step, Advice(question.number, proposal, done)
+
+    def complete(self, standing: Standing) -> Standing:
+        is_handed_over = self._mode == controls.AUTO and self._turns.is_handed_over
+        return standing._replace(
+            reward_per_day=self._day.reward(self._control.every),
+            problems=[*standing.problems, HANDED_OVER] if is_handed_over else standing.problems,
+        )
+
+    def _propose(self, question: StepEnd, state: Label | None, table: Table) -> Proposal | None:
+        usual = () if question.baseline is None else (question.baseline,)
+        if self._turns.block.turn == signals.BASELINE:
+            return Proposal(usual, BY_BASELINE, self._why_baseline())
+        if state is None or not question.has_state:
+            return None
+        settings, evidence = self._program.settings, table.evidence(state, question.time)
+        first, is_exploring = self._chooser.pick(
+            evidence,
+            settings.action_numbers[usual[0]] if usual else None,
+            may_explore=self._mode in controls.ACTING,
+            has_choice=question.has_choice,
+        )
+        if first is None:
+            by = BY_BASELINE if usual else BY_POLICY
+            return Proposal(usual or (self._control.safe,), by, _TOO_LITTLE)
+        ranked = dict.fromkeys(settings.actions[each] for each in (first, *evidence.ranking()))
+        actions = tuple(ranked | dict.fromkeys(usual))
+        if is_exploring:
+            return Proposal(actions, BY_EXPLORING, "trying an action that is less known")
+        return Proposal(actions, BY_POLICY, "the best known action")
+
+    def _why_baseline(self) -> str:
+        if self._mode == controls.TRIAL:
+            return "it is the baseline's turn"
+        if self._mode == controls.BASELINE:
+            return "the mode is baseline"
+        if self._turns.is_handed_over:
+            return HANDED_OVER
+        return "the baseline has a turn, for comparison"
