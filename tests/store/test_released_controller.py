@@ -1,0 +1,78 @@
+"""A controller's folder that the release with format 2 wrote itself."""
+
+import subprocess
+import tomllib
+
+import pytest
+
+from stream_q import open_table, query
+from stream_q.jobs.backup import restore
+from stream_q.query.verify import verify
+from stream_q.simulator.house import CLOCK, DAY, START, House
+from tests.support.plant import living, plant, temp
+from tests.support.processes import applied
+from tests.support.release import FORMAT_2, Release
+
+WRITE = """
+import json, sys
+from pathlib import Path
+from stream_q import open_table, query
+from stream_q.simulator.house import House
+from tests.support.plant import living, plant
+
+data = Path(sys.argv[1])
+with plant(data, living(hold="15m")) as running:
+    running.run(House(), 1)
+    running.set_mode(sys.argv[2])
+table = open_table(data, "living")
+print(json.dumps([table.states, table.visits.tolist(), query.timeline(data, "living")["did"]]))
+"""
+
+
+@pytest.fixture
+def release(tmp_path):
+    pytest.importorskip("simpleeval", reason="that release needs simpleeval")
+    try:
+        return Release(tmp_path / "release", FORMAT_2)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("this copy has no git history")
+
+
+def stored(data):
+    table, did = open_table(data, "living"), query.timeline(data, "living")["did"]
+    return [table.states, table.visits.tolist(), list(map(list, did))]
+
+
+@pytest.mark.parametrize("mode", ["off", "trial"])
+def test_it_opens_whole_relearns_nothing_and_keeps_its_mode(release, data, mode):
+    written = release.python(WRITE, data, mode)
+    assert (stored(data), verify(data)[0]["transitions"]) == (written, 143)
+    with plant(data, living(hold="15m")) as running:
+        assert (stored(data), query.table_names(data)) == (written, ["living"])
+        running.run(House(time=START + DAY), 0.1, by_thermostat=mode == "off")
+    assert (running.decisions[-1].mode, bool(running.commands)) == (mode, mode == "trial")
+    assert verify(data)[0]["transitions"] == applied(data, "living") > 143
+
+
+def test_its_backup_is_restored_in_shadow(release, data, tmp_path):
+    release.python(WRITE, data, "auto")
+    release.run("backup", tmp_path / "backup", "--data", data)
+    restore(tmp_path / "backup", tmp_path / "restored")
+    with plant(tmp_path / "restored", living(hold="15m")) as running:
+        assert running.say(temp(15), (CLOCK, START + DAY)) == []
+        assert running.decisions[-1].mode == "shadow"
+
+
+def test_the_config_in_its_guide_runs_unedited(release, data):
+    guide = (release.folder / "docs/equipment.md").read_text()
+    table = tomllib.loads(guide.split("```toml")[1].split("```")[0])["tables"]["living"]
+    with plant(data, table, START + 2) as running:
+        house = House()
+        running.set_mode("auto")
+        for _ in range(48):
+            commands = running.say(*house.messages())
+            running.say(*map(house.switch, commands))
+            house.advance(300)
+            running.now += 300
+    assert (applied(data, "living"), house.share_in_band) == (23, 1)
+    assert query.rewards(data, "living").reward.sum() == pytest.approx(-house.cost, abs=0.07)
