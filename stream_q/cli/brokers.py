@@ -11,7 +11,9 @@ from stream_q.cli.app import app, command, flag, option, run_async
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import AtLeastOnce, Connection, Json, Yes, confirm
 from stream_q.cli.output import emit
-from stream_q.core.settings import Settings
+from stream_q.core.controls import parse_duration
+from stream_q.core.errors import UsageError
+from stream_q.core.settings import Settings, TableOptions
 
 _PANEL = "The broker"
 _group = typer.Typer(rich_markup_mode="markdown")
@@ -83,17 +85,46 @@ def init(
     emit({"folder": str(folder), "files": names, "url": url}, json, lambda _: print(text))
 
 
+def _seconds(text: str) -> float:
+    try:
+        return parse_duration(float(text) if text.replace(".", "", 1).isdecimal() else text)
+    except ValueError as error:
+        raise UsageError(f"Bad --listen: {error}.") from None
+
+
 @command(rich_help_panel=_PANEL)
 def doctor(
-    connection: Connection, file: ConfigFile, at_least_once: AtLeastOnce = False, json: Json = False
+    connection: Connection,
+    file: ConfigFile,
+    listen: Annotated[
+        str,
+        option("How long to listen to a config's devices; 0 to check the broker.", metavar="TIME"),
+    ] = "30s",
+    at_least_once: AtLeastOnce = False,
+    json: Json = False,
 ) -> None:
-    """Check a broker, and say how to mend what is wrong."""
+    """Check a broker, or the devices of a config's controllers, and say how to mend what is wrong.
 
+    While it listens to devices, it sends nothing.
+    """
+    from stream_q.brokers import checkup
     from stream_q.brokers.doctor import examine
+    from stream_q.service.controllers import programs
     from stream_q.transport.mqtt.topics import Topics
 
-    topics = Topics(topic=connection.topic, prefix=connection.prefix)
-    findings = run_async(examine(connection.to_broker(file), topics, at_least_once=at_least_once))
+    broker, topics = (
+        connection.to_broker(file),
+        Topics(topic=connection.topic, prefix=connection.prefix),
+    )
+    seconds = _seconds(listen)
+    general: dict[str, Any] = {
+        name: file.values[name] for name in ("actions", "bins") if name in file.values
+    }
+    if (controllers := programs(TableOptions(general, file.tables), None)) and seconds:
+        output.note(f"Listening for {seconds:g} s. Switch the device by hand, to see its reports.")
+        findings = run_async(checkup.listen(broker, topics, controllers, seconds))
+    else:
+        findings = run_async(examine(broker, topics, at_least_once=at_least_once))
 
     def show(_: Any) -> None:
         rows = []
