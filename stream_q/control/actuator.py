@@ -25,7 +25,7 @@ class Actuator:
     def __init__(self, control: Control, actions: Collection[Label], state: DeviceState) -> None:
         self._control, self._actions, self.state = control, actions, state
         self.actual: Label | None = None  # as reported, or presumed since a gap
-        self.is_online = True
+        self.is_online, self._is_presumed = True, False
         self._sent: Label | None = None
         self._sent_at = self._awaited_since = self._excused_until = self._corrected_at = LONG_AGO
         self._tries, self._needs_correction = 0, False
@@ -42,7 +42,7 @@ class Actuator:
             return
         # A device that reports only changes is silent if it already does this.
         if self.actual is None or not self._control.confirm:
-            self.actual = action
+            self.actual, self._is_presumed = action, True
         if self._control.confirm:
             self.owe(action, now)
         self._tries = 0 if self.actual == action else self._tries + 1
@@ -58,6 +58,7 @@ class Actuator:
         """Returns who changed the device, if the report shows a change."""
         state, previous = self.state, self._last_known()
         last_reported, self.actual = state.reported, report
+        was_presumed, self._is_presumed = self._is_presumed, False
         if report is None:
             self._excuse(now)
             return None
@@ -65,7 +66,9 @@ class Actuator:
         if report == self._sent:
             self._tries = 0
         if report == previous:
-            state.debts = state.debts[owed[:1] == [report] :]
+            # If that was only presumed, this is the echo.
+            if report in (owed if was_presumed else owed[:1]):
+                del state.debts[: owed.index(report) + 1]
             return None
         if report in owed or (owed and report not in self._actions):  # such as a rounded setpoint
             del state.debts[: owed.index(report) + 1 if report in owed else 1]

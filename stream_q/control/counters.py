@@ -5,6 +5,7 @@ learned. If the next reading returns instead, the odd one is ignored.
 """
 
 _JUMP = 4  # times the largest ordinary rise
+_FIRST_RISE = 0.01  # of its level, from which its very first rise is a jump
 _UNMETERED = 0.25  # of a step, for which the device may run with its meter silent
 
 
@@ -37,10 +38,7 @@ class Counter:
             self._is_spoiled |= new != level
             self._level, self._odd, self._began_odd, self._rises_at_rest = new, None, False, False
         elif odd is not None and not self._has_returned(level, odd, new):
-            if odd > level:  # two jumps alike are the meter's new pace
-                self._largest_rise = max(self._largest_rise, min(odd - level, self._last_jump))
-                self._last_jump = odd - level
-            self._is_spoiled |= not self._began_odd
+            self._settle(odd - level, new - odd)
             self._odd, self._level, self._began_odd = None, odd, False
             self._advance(odd, new, now)
         else:
@@ -59,12 +57,20 @@ class Counter:
         return not (is_silent or self._is_spoiled or self._odd is not None)
 
     def _has_returned(self, level: float, odd: float, new: float) -> bool:
-        return level <= new < odd or (odd < level <= new and not self._is_odd(level, new))
+        return level <= new < odd or odd < level <= new
 
     def _is_odd(self, level: float, new: float) -> bool:
-        # Before its first rise, only a doubling stands out.
-        usual = _JUMP * self._largest_rise or abs(level) or abs(new)
-        return not 0 <= new - level <= usual
+        return not 0 <= new - level <= (_JUMP * self._largest_rise or _FIRST_RISE * level)
+
+    def _settle(self, jump: float, next_rise: float) -> None:
+        """A jump that stays was an ordinary rise if the next one, or the last jump, is like it."""
+        is_ordinary = 0 < jump <= _JUMP * max(next_rise, 0)
+        alike = jump if is_ordinary else min(jump, self._last_jump)
+        self._largest_rise = max(self._largest_rise, alike)
+        self._last_jump = jump if jump > 0 else self._last_jump
+        if not self._began_odd:
+            self.rise += jump
+            self._is_spoiled |= not is_ordinary
 
     def _advance(self, level: float, new: float, now: float) -> None:
         if self._is_odd(level, new):

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 
 from stream_q.control.counters import Counter
 from stream_q.control.logic import as_number
+from stream_q.control.payloads import value_of
 from stream_q.control.program import Program
 from stream_q.control.words import NO_VALUE, meaning
 from stream_q.core.controls import NEVER, Input
-from stream_q.core.labels import Label, label
+from stream_q.core.labels import Label
 from stream_q.core.signals import Availability, Did, Gap, Reading, Sensed, Undated
 
 
@@ -26,7 +27,7 @@ def accepted(
 
 def scaled(raw: Label | None, source: Input) -> Label | None:
     if source.scale and isinstance(raw, int | float):
-        return label(float(f"{raw * source.scale:.12g}"))  # so that 217 x 0.1 is 21.7
+        return value_of(float(f"{raw * source.scale:.12g}"))  # so that 217 x 0.1 is 21.7
     return raw
 
 
@@ -38,6 +39,7 @@ class Sense:
         self.counter = Counter(step) if program.is_counter(source) else None
         self.value: Label | None = None
         self.time = listening_since  # of its last reading, if it has had one
+        self._heard_at = 0.0
         self.undated: Undated | None = None  # what came since
         self.is_online, self.has_spoken = True, False
         self.begin(0.0)
@@ -75,10 +77,12 @@ class Sense:
             self.accepted(reading.value),
             reading.total is not None,
         )
-        if value is None or not self.is_fresh(now) or (is_pooled and reading.mean is None):
+        if value is None or (reading.mean is None if is_pooled else not self.is_fresh(now)):
             self.miss()
         old, new = as_number(self.value), as_number(value)
-        self._area += ((reading.mean if is_pooled else old) or 0) * (now - self._since)
+        self._area += (old or 0) * (now - self._since)
+        if reading.mean is not None:
+            self._area += (reading.mean - (old or 0)) * (now - self._heard_at)
         self._sum += (reading.total if is_pooled else new) or 0
         # A republished reading is no sign of life.
         is_news = value != self.value or now - reading.age > self.time + 1e-3 or not reading.age
@@ -87,7 +91,8 @@ class Sense:
         elif old is not None and new is not None:
             self._delta += new - old
         self.value, self.time, self.undated = value, now - reading.age, None
-        self._since, self.was_heard, self.has_spoken = now, True, True
+        self._since = self._heard_at = now
+        self.was_heard = self.has_spoken = True
 
     def figures(self, now: float) -> dict[str, Label]:
         """By the names that expressions use."""

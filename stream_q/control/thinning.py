@@ -23,8 +23,11 @@ class Pool:
         self._area = self._total = self._since = 0.0
         self._is_whole = True
 
-    def add(self, reading: Reading, sense: Sense) -> Reading | None:
-        """Returns the reading, if it is to be journalled as it is."""
+    def add(self, reading: Reading, sense: Sense, *, follows_on: bool) -> Reading | None:
+        """Returns the reading, if it is to be journalled as it is.
+
+        It `follows_on` if the one before it was still fresh.
+        """
         now, value = reading.time, sense.accepted(reading.value)
         is_alone = self._began is None or not 0 <= now - self._began < self._length
         if is_alone and not self._waiting:
@@ -34,7 +37,7 @@ class Pool:
         self._area += (self._number or 0) * (now - self._since)
         self._waiting, self._number, self._since = reading, as_number(value), now
         self._total += self._number or 0
-        self._is_whole &= value is not None
+        self._is_whole &= follows_on and value is not None
         return None
 
     def is_due(self, now: float) -> bool:

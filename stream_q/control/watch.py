@@ -159,11 +159,14 @@ class Watch:
             else:
                 self.note(signal)
             return
+        was_fresh = sense.is_fresh(signal.time)
+        if sense.source.time and was_fresh and signal.time - signal.age < sense.time - 1e-3:
+            return  # a later one has come before it
         self.senses.take(signal)
         if signal.input == self._program.control.on:
             self.empty_pools(signal.time)
             self._record(signal)
-        elif alone := self._pools[signal.input].add(signal, sense):
+        elif alone := self._pools[signal.input].add(signal, sense, follows_on=was_fresh):
             self._record(alone)
 
 

@@ -58,6 +58,7 @@ class Equipment:
         steps = [s for c in timed if not c.clock for s in (c.every, c.repeat) if s]
         self._tick_seconds = min([_LONGEST_TICK, *(s / _TICKS_PER_STEP for s in steps)])
         self._advice: list[Advised] = []
+        self._mode_messages: list[Received] = []
         self._can_learn = self._can_save = True
         self._tick_at = self._save_at = 0.0
         self._clock_offset = time.time() - time.monotonic()
@@ -112,7 +113,10 @@ class Equipment:
                 await self._leave_safe()
 
     def _deliver(self, message: Received) -> None:
-        if message.topic not in self._topics.claims:
+        if message.topic in self._modes:  # apart, so that no flood or lost connection drops one
+            self._mode_messages += [] if message.retain else [message]
+            self._inbox.wake()
+        elif message.topic not in self._topics.claims:
             self._inbox.put(message)
         elif not message.retain:
             self._claims.hear(message.payload)
@@ -149,7 +153,7 @@ class Equipment:
         return None
 
     async def _turn(self, waiting: list[Waiting], *, missed: bool) -> None:
-        asked = self._modes_asked(waiting)
+        asked = self._modes_asked()
         await self._take_outputs(each for each, mode, _ in asked if mode in ACTING)
         began, now = time.monotonic(), time.time()
         offset, self._clock_offset = self._clock_offset, now - began
@@ -190,20 +194,18 @@ class Equipment:
                 each.tick(now)
         await self._carry_out(list(touched), began, is_urgent=bool(asked))
 
-    def _modes_asked(self, waiting: list[Waiting]) -> list[tuple[Controller, str, str]]:
-        asked = []
-        for message in (each.message for each in waiting):
-            if not message.retain and (controller := self._modes.get(message.topic)) is not None:
-                try:
-                    mode = parse_mode(
-                        message.payload[:100].decode(errors="replace").strip('" \r\n')
-                    )
-                    controller.program.control.check_mode(mode)
-                    asked.append((controller, mode, message.topic))
-                except ValueError as error:
-                    refused = RefusedMode(message.topic, message.payload, f"mode: {error}")
-                    self._gather(controller, [])
-                    self._backlog.refuse(controller.program.table, refused)
+    def _modes_asked(self) -> list[tuple[Controller, str, str]]:
+        asked, messages, self._mode_messages = [], self._mode_messages, []
+        for topic, payload, *_ in messages:
+            controller = self._modes[topic]
+            try:
+                mode = parse_mode(payload[:100].decode(errors="replace").strip('" \r\n'))
+                controller.program.control.check_mode(mode)
+                asked.append((controller, mode, topic))
+            except ValueError as error:
+                self._gather(controller, [])
+                refused = RefusedMode(topic, payload, f"mode: {error}")
+                self._backlog.refuse(controller.program.table, refused)
         return asked
 
     async def _carry_out(self, touched: list[Controller], began: float, *, is_urgent: bool) -> None:

@@ -138,6 +138,23 @@ def test_a_readings_own_time_tells_a_dead_sensor_from_a_retained_one(data):
         assert "the time field of temp" in running.problems[-1]
 
 
+def test_a_reading_that_is_older_than_the_last_changes_nothing(data):
+    source = living()["inputs"]["temp"] | {"time": "seen"}
+    with plant(data, living(inputs(temp=source), clock=None, confirm=None)) as running:
+        running.say((SENSOR, {"temperature": 30, "seen": START}))
+        assert running.say((SENSOR, {"temperature": 19, "seen": START - 30})) == []
+
+
+def test_a_stop_whose_echo_was_not_heard_hides_no_person_afterwards(start, data):
+    with start() as running:
+        running.controller.stop(running.now)
+    with plant(data, living(clock=None), START + 1202) as running:
+        assert running.say(temp(20.4), (PRICE, 0.3)) == ["ON"]
+        running.say((CONFIRM, "ON"))
+        running.wait(60)
+        assert (running.say((CONFIRM, "OFF")), last(running)) == ([], ("OFF", "manual"))
+
+
 def test_a_sensor_that_is_offline_has_no_value(start):
     source = living()["inputs"]["temp"] | {"available": "alive"}
     with start(inputs(temp=source), degrees=19) as running:

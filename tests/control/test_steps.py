@@ -21,6 +21,7 @@ def test_a_step_joins_the_readings_and_what_the_device_did(start, data):
     with start() as running:
         assert running.decisions[-1][:2] == ("ON", "baseline")
         running.wait(300)
+        running.say(meter(100.25))
         running.say(temp(20.9), meter(100.5), (PRICE, "0.1"), (SENSOR, {"battery": 9}))
         running.wait(300)
     table = open_table(data, "living")
@@ -58,6 +59,25 @@ def test_a_counter_teaches_only_what_was_used_in_a_step(start, data, steps, lear
     assert rewards(data, "again") == rewards(data)
 
 
+@pytest.mark.parametrize("readings", [[648, 648.5, 649], [100, 700, 100, 900, 100], [0, 100, 100]])
+def test_a_glitch_before_a_meters_first_rise_is_not_learned(start, data, readings):
+    with start(degrees=19, reward="delta(energy)") as running:
+        for value in readings:
+            running.wait(300)
+            running.say(meter(value), temp(19))
+            running.wait(300)
+    assert set(rewards(data)) <= {0, 0.5}
+
+
+def test_a_pooled_mean_is_exact_across_steps_and_under_a_short_stale(start, data):
+    inputs = living()["inputs"] | {"power": {"topic": "power", "stale": "3s"}}
+    with start({"inputs": inputs}, [("power", 0)], reward="mean(power)") as running:
+        for second in range(2, 1202, 2):
+            running.wait(2)
+            running.say(("power", int(590 <= second < 630)))
+    assert rewards(data) == [pytest.approx(10 / 600, abs=1e-6), pytest.approx(30 / 600)]
+
+
 def test_a_meter_that_reports_only_changes_may_be_silent_while_the_device_rests(start, data):
     with start(degrees=22) as running:
         for _ in range(3):
@@ -77,6 +97,9 @@ def test_scale_gives_a_reading_its_unit_before_anything_reads_it(start, data):
     inputs["temp"]["scale"] = 0.1
     with start({"inputs": inputs}, degrees=204) as running:
         assert running.say(temp(217)) == ["OFF"]
+    inputs["temp"]["scale"] = 1e300
+    with start({"inputs": inputs}, degrees=1e18) as running:
+        assert running.problems == ["no fresh reading of temp"]
 
 
 @pytest.mark.parametrize("jump", [-3600, 3600, 0])
