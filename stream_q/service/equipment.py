@@ -85,12 +85,14 @@ class Equipment:
     async def flush(self, learn: Learn) -> bool:
         envelopes = self._backlog.take()
         try:
-            self._advice += await learn(envelopes)
+            # Shielded, as a stop would otherwise drop what still waits for the engine's thread.
+            advice = await asyncio.shield(learn(envelopes))
         except WriteFailed as error:
             self._notices.warn("write", str(error))
             self._backlog.put_back(envelopes)
             self._note_storage(can_learn=False)
             return False
+        self._advice += advice
         if not self._can_learn:
             self._note_storage(can_learn=True)
         if self._advice:
