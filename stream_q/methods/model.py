@@ -52,6 +52,13 @@ class Model:
         limited = self.legal_states[self.legal_firsts]
         return np.concatenate((np.zeros(FIRST_STATE, np.int64), np.arange(self.rows), limited))
 
+    @cached_property
+    def places(self) -> Integers:
+        """Each cell's place among the tried ones; -1 if it is untried, and for the cell -1."""
+        places = np.full(self.rows * self.width + 1, -1)
+        places[self.cells] = np.arange(len(self.cells))
+        return places
+
     @property
     def work(self) -> int:
         """Of one sweep, in units of about 5 ns."""
@@ -101,6 +108,7 @@ class Model:
         noise = squares - totals * means
         noise[noise <= 1e-12 * squares] = 0.0
         apart = np.clip(targets - centres, -1e140, 1e140)
+        apart[np.abs(apart) <= 1e-12 * np.abs(centres)] = 0.0
         return self.by_cell(noise + weights * apart**2)
 
     def errors(self, values: Floats) -> Floats:

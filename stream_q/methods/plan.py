@@ -14,11 +14,12 @@ from stream_q.core import limits
 from stream_q.core.policy import tried
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import FEW, Batch
+from stream_q.methods.chain import Steps
 from stream_q.methods.model import Model
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers, Outcomes
 from stream_q.methods.pace import Pace
 from stream_q.methods.q_learning import grown
-from stream_q.methods.solver import Problem, Solution, Steps, solve
+from stream_q.methods.solver import Problem, Solution, solve
 
 TOO_MANY = (
     f"a plan holds at most {limits.OUTCOMES:,} different outcomes: use coarser states, or the "

@@ -1,20 +1,17 @@
-"""Solving a model. The solvers yield the work of each step, so that they can be run in turns."""
+"""Solving a model, in steps that yield their work."""
 
-from collections.abc import Generator
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.methods import chain
+from stream_q.methods.chain import Chain, Steps
 from stream_q.methods.model import Model
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers
 
-T = TypeVar("T")
-Steps: TypeAlias = Generator[int, None, T]
-
-TOLERANCE = 1e-7  # of a solution, as a share of its largest value
-_DENSE = 150  # nodes up to which a chain is solved at once
+TOLERANCE = 1e-7  # of a value, as a share of the rewards that it is made of
 _MOST_ROUNDS = 100_000
-_EVALUATE_EVERY, _SWEEPS = 10, 200
+_EVALUATE_EVERY = 10
 
 
 class Problem(NamedTuple):
@@ -31,85 +28,54 @@ class Solution(NamedTuple):
     values: Floats  # by node
 
 
-class Chain(NamedTuple):
-    """Nodes whose values are `base`, plus for each link its weight times its target's value."""
-
-    base: Floats
-    origins: Integers
-    targets: Integers
-    weights: Floats
-
-    def step(self, values: Floats) -> Floats:
-        return self.base + np.bincount(
-            self.origins, self.weights * values[self.targets], len(values)
-        )
-
-
-def finish(steps: Steps[T]) -> T:
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-
-
 def solve(
-    model: Model, problem: Problem, start: Floats, tolerance: float = TOLERANCE
+    model: Model, problem: Problem, start: Floats, share: float = TOLERANCE
 ) -> Steps[Solution]:
-    """Value iteration, which leaps ahead by evaluating its policy whenever that has settled."""
-    values, policy = start, None
+    """Policy iteration. An action is changed only for a gain above the tolerance, so that
+    rounding cannot keep it going. Plain sweeps carry news while the policy still changes.
+    """
+    constants = np.array([problem.untried, problem.unknown])
+    tolerance = chain.tolerance_for(share * (1 - model.gamma), np.append(problem.base, constants))
+    values, policy, is_solved = start * problem.base.any(), None, False
     for number in range(1, _MOST_ROUNDS):
         q = problem.base + problem.discount * model.expected(values)
         table = model.spread(q, problem.untried)
-        new = _best_values(model, table, problem.unknown)
-        close = _is_close(new, values, tolerance * (1 - model.gamma))
-        values = new
-        yield model.work
-        if close:
-            break
-        policy, earlier = best_cells(model, table), policy
-        if model.size <= _DENSE or np.array_equal(policy, earlier) or not number % _EVALUATE_EVERY:
-            chain = _chain(model, problem, policy, values)
+        new, best = _best_values(model, table, problem.unknown), best_cells(model, table)
+        allowed = tolerance.share * (_sizes(model, problem, best, values) + tolerance.floor)
+        yield 2 * model.work
+        is_close = chain.is_close(new, values, allowed + tolerance.share * np.abs(new))
+        if policy is not None:
+            best = _kept_unless_beaten(model, q, policy, best, new - allowed)
+        is_stable = policy is not None and np.array_equal(best, policy)
+        if is_close or (is_stable and is_solved):
+            return Solution(q, new)
+        values, policy, is_solved = new, best, False
+        if is_stable or model.size <= chain.SMALL or not number % _EVALUATE_EVERY:
+            links = _chain(model, problem, policy, values)
             yield 2 * model.work
-            values = yield from evaluate(chain, values, tolerance * (1 - model.gamma) / 2, _SWEEPS)
+            evaluate = chain.evaluate if is_stable else chain.approach
+            finer = tolerance._replace(share=tolerance.share / 2)
+            values, is_solved = yield from evaluate(links, values, finer)
     return Solution(q, values)
 
 
-def evaluate(
-    chain: Chain, values: Floats, tolerance: float, sweeps: int, dense: int = _DENSE
-) -> Steps[Floats]:
-    size = len(values)
-    if size <= dense:
-        links = np.bincount(chain.origins * size + chain.targets, chain.weights, size * size)
-        yield 4_000 + size**3 // 100
-        return np.linalg.solve(np.eye(size) - links.reshape(size, size), chain.base).astype(float)
-    last = None
-    for _ in range(sweeps):
-        new = chain.step(values)
-        change, close, values = new - values, _is_close(new, values, tolerance), new
-        yield 4_000 + len(chain.origins) + 2 * size
-        if close:
-            break
-        # Once each change is a fixed share of the last, their sum can be added in one go.
-        if last is not None and 0 < (ratio := _ratio(change, last)) < 1:
-            values, change = values + change * ratio / (1 - ratio), None
-        last = change
-    return values
+def _sizes(model: Model, problem: Problem, cells: Integers, values: Floats) -> Floats:
+    """By node, how large the terms are that its value is the sum of."""
+    by_cell = np.abs(problem.base) + problem.discount * model.expected(np.abs(values))
+    return _by_node(model, by_cell, cells, 0.0)
 
 
-def _ratio(change: Floats, last: Floats) -> float:
-    """0 unless one is a multiple of the other, near enough that the leap does no harm."""
-    place = int(np.abs(last).argmax())
-    ratio = float(change[place] / last[place])
-    error = np.abs(change - ratio * last).max()
-    return ratio if error <= 0.1 * (1 - ratio) * abs(change[place]) else 0.0
+def _kept_unless_beaten(
+    model: Model, q: Floats, old: Integers, new: Integers, enough: Floats
+) -> Integers:
+    differs = np.flatnonzero(old != new)
+    kept = differs[_by_node(model, q, old[differs], -np.inf) >= enough[differs]]
+    new[kept] = old[kept]
+    return new
 
 
-def _is_close(new: Floats, old: Floats, tolerance: float) -> bool:
-    """A far-off reward is tiny by the time that it reaches a state, and yet decides its action."""
-    small = np.abs(new - old).max() <= tolerance * np.abs(new).max()
-    return bool(small and np.count_nonzero(new) <= np.count_nonzero(old))
+def _by_node(model: Model, by_cell: Floats, cells: Integers, otherwise: float) -> Floats:
+    return np.append(by_cell, otherwise)[model.places[cells]]
 
 
 def _best_values(model: Model, table: Floats, unknown: float) -> Floats:
@@ -138,8 +104,8 @@ def best_cells(model: Model, table: Floats) -> Integers:
 
 def places_of(model: Model, cells: Integers) -> tuple[Integers, Integers]:
     """Which of these cells were tried, and where they are among the tried ones."""
-    places = np.searchsorted(model.cells, cells)
-    found = np.flatnonzero(np.append(model.cells, -2)[places] == cells)
+    places = model.places[cells]
+    found = np.flatnonzero(places >= 0)
     return found, places[found]
 
 

@@ -136,6 +136,6 @@ def test_the_same_envelopes_give_the_same_replies():
         with running(actions=4, method="plan") as (_, engine):
             device = Device(grid(0.2), engine, 0)
             device.live_until(600)
-            return device.rewards
+            return device.rows
 
     assert lived() == lived()
