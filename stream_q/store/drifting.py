@@ -1,14 +1,12 @@
 """Looking for drift in a journal: its latest transitions, beside samples of earlier ones."""
 
-import numpy as np
-
 from stream_q.core.events import Moment, Passes, Rollback, Start
 from stream_q.core.settings import Settings
-from stream_q.core.transitions import FACT
 from stream_q.methods import drift
 from stream_q.methods.drift import Drift
 from stream_q.store import journal
 from stream_q.store.database import Stored
+from stream_q.store.segments import Segment
 
 _LATEST, _SAMPLE = 8_000, 2_000
 _AGES = (16_000, 64_000, 256_000)
@@ -30,19 +28,19 @@ def look(stored: Stored, moment: Moment, settings: Settings) -> Drift | None:
             break
     stop = checkpoint(stop)
     reach = (
-        max(_HALF_LIVES * settings.half_life, drift.RECENT[2]) if settings.half_life else _AGES[-1]
+        max(_HALF_LIVES * settings.half_life, drift.RECENT[3]) if settings.half_life else _AGES[-1]
     )
     start = max(start, stop - int(reach))
     if stop - start <= drift.RECENT[0]:
         return None
     begins = sorted({max(stop - age, start) for age in (*_AGES, _LATEST)})
     ends = [min(begin + _SAMPLE, later) for begin, later in zip(begins, begins[1:], strict=False)]  # noqa: RUF007
-    facts = [
-        item.segment.facts
+    segments = [
+        item.segment
         for begin, end in zip(begins, [*ends, stop], strict=True)
         for item in journal.read(
             stored, journal.at_count(stored, begin), journal.at_count(stored, end)
         )
         if isinstance(item, journal.Stretch)
     ]
-    return drift.detect(np.frombuffer(b"".join(facts), FACT), len(settings.actions))
+    return drift.detect(Segment.join(segments).batch, settings)

@@ -38,17 +38,19 @@ class Device:
 
     def __init__(self, task, engine, seed):
         self.task, self._engine, self._rng = task, engine, random.Random(seed)
-        self.count, self.rewards, self._time, self._action = 0, [], 1e9, None
+        self.count, self.rows, self._time, self._action = 0, [], 1e9, None
 
     def live_until(self, count):
         while self.count < count:
             if self._action is None:
                 self._state, self._step = self.task.start(self._rng), 0
                 self._observe()
-            self._state, reward, done = self.task.step(self._state, self._action, self._rng)
+            taken = self._state, self._action
+            self._state, reward, done = self.task.step(*taken, self._rng)
             self.count, self._step = self.count + 1, self._step + 1
-            self.rewards.append(reward)
-            self._observe(reward=reward, done=done, truncated=self._step == self.task.limit)
+            is_cut_off = self._step == self.task.limit
+            self.rows.append([*taken, reward, self._state, done, is_cut_off])
+            self._observe(reward=reward, done=done, truncated=is_cut_off)
 
     def _observe(self, **outcome):
         self._time += _STEP_SECONDS
