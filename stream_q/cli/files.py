@@ -93,6 +93,9 @@ def train(
     start_from: Annotated[
         Path | None, option("Start a new table from an export or a Q-table.", "--from")
     ] = None,
+    again: Annotated[
+        bool, flag("Learn a file even if the table has had it.", "--again", panel="File")
+    ] = False,
     max_cells: MaxCells = CELLS,
     dry_run: DryRun = False,
     json: Json = False,
@@ -114,7 +117,7 @@ def train(
     with ExitStack() as stack:
         tell = None if json else reports.account
         logs = [stack.enter_context(open_log(path, reading.dialect, tell)) for path in files or ()]
-        if logs and logs[0].is_history():
+        if logs and logs[0].is_history(wanted.control):
             return _import_history(where, logs, options, reading.skip_bad, dry_run, json)
         if dry_run:
             return _peek(logs, shape_for(where.data, where.table, options, start), json)
@@ -126,6 +129,7 @@ def train(
             start=start,
             passes=passes,
             skip_bad=reading.skip_bad,
+            again=again,
             max_cells=max_cells,
             progress=stack.enter_context(output.progress()),
         )

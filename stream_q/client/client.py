@@ -126,7 +126,7 @@ class Client:
         if self._settings is None and (isinstance(state, dict) or isinstance(next_state, dict)):
             await self.settings()  # a reading needs the table's bins
         legal = None if next_actions is None else list(next_actions)
-        values = (state, action, reward, next_state, done, truncated, legal)
+        values = map(_plain, (state, action, reward, next_state, done, truncated, legal))
         try:
             row = self._shape.validated(dict(zip(FIELDS, values, strict=True), terminated=done))
         except ValueError as error:
@@ -179,7 +179,7 @@ class Client:
             self._channel.extras["rows"] = (await self.settings()).method != PLAN
             self._reading, self._untracked = True, self._outbox.recorded
         try:
-            key = self._shape.state("state", state)
+            key = self._shape.state("state", _plain(state))
         except ValueError as error:
             raise UsageError(f"Cannot read this {error}.") from None
         if (await self.settings()).method == PLAN and self._outbox.recorded > self._untracked:
@@ -209,7 +209,7 @@ class Client:
         """As `act`, but the learner explores, by the table's settings."""
         await self.settings()
         try:
-            key = self._shape.state("state", state)
+            key = self._shape.state("state", _plain(state))
             legal = None if actions is None else list(map(label, actions))
         except ValueError as error:
             raise UsageError(f"Cannot choose: {error}.") from None
@@ -231,3 +231,14 @@ class Client:
         if self._outbox.confirmed >= self._untracked:
             for row in receipt.rows:
                 self._view.keep(label(row.state), LiveRow(tuple(row.q), tuple(row.visits)))
+
+
+def _plain(value: object) -> object:
+    """Without NumPy's scalars and arrays, as Gymnasium returns them."""
+    if type(value) in (int, float, str, bool):
+        return value
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value

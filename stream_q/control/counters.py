@@ -5,7 +5,7 @@ learned. If the next reading returns instead, the odd one is ignored.
 """
 
 _JUMP = 4  # times the largest ordinary rise
-_FIRST_RISE = 0.01  # of its level, from which its very first rise is a jump
+_FIRST_RISE = 0.1  # of its level, from which its very first rise is a jump
 _UNMETERED = 0.25  # of a step, for which the device may run with its meter silent
 
 

@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 from stream_q.core import limits, reprs
-from stream_q.core.labels import Label, brief, label, spell
+from stream_q.core.labels import Label, NotALabel, brief, label, spell
 
 Measured: TypeAlias = tuple[float | str, ...]
 
@@ -123,7 +123,10 @@ def reading_of(state: Label | None) -> Measured | None:
 def state_of(reading: object, bins: Sequence[Bin]) -> Label:
     """The state for a reading: an object, a list in the order of the bins, or one number."""
     if not bins:
-        return label(reading)
+        try:
+            return label(reading)
+        except NotALabel as error:
+            raise ValueError(f"{error}; give the table bins to turn it into a state") from None
     if isinstance(reading, Binned):
         reading = reading.reading
     if hasattr(reading, "tolist"):

@@ -13,7 +13,7 @@ import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from stream_q.core import limits, reprs
 from stream_q.core.errors import UsageError
@@ -21,11 +21,16 @@ from stream_q.core.errors import UsageError
 Scalar: TypeAlias = int | float | str
 Label: TypeAlias = Scalar | tuple[Scalar, ...]
 
+NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*|-0(?=\.))(\.0+)?")
 _FRACTION = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?")
 _RESET_PAIR = re.compile(r"""[\[(].*,\s*\{(['"][^'"]*['"]:.*)?\}[\])]""", re.DOTALL)
 _RESET = "this looks like the pair that `env.reset()` returns; write `state, info = env.reset()`"
 _TOO_LONG = f"a label is limited to {limits.LABEL_BYTES} bytes"
+
+
+class NotALabel(ValueError):
+    """An object. What helps depends on whether it is a state or an action."""
 
 
 def label(value: object) -> Label:
@@ -78,16 +83,24 @@ def _literal(text: str) -> object:
 
 
 def respelled(stored: Label) -> Label:
-    """Format 1 kept such as `[0 1]` as text. This is the label that the same text gives now."""
+    """Earlier formats kept `[0 1]` as text, and no-break spaces. This is what those give now."""
     try:
         return label(stored)
     except ValueError:
         return stored
 
 
+def may_be_respelled(stored: object) -> bool:
+    if isinstance(stored, tuple):
+        return any(isinstance(item, str) and NO_BREAK_SPACE.search(item) for item in stored)
+    return type(stored) is str and bool(
+        reprs.OPENING.match(stored) or NO_BREAK_SPACE.search(stored)
+    )
+
+
 def distinct_labels(values: Iterable[object]) -> list[Label]:
     """Labels that may have been stored. Text stays text if it would merge with another of them."""
-    given = [v if isinstance(v, str) and reprs.OPENING.match(v) else label(v) for v in values]
+    given: list[Any] = [v if may_be_respelled(v) else label(v) for v in values]
     taken, found = set(given), []
     for each in given:
         new = respelled(each)
@@ -106,7 +119,8 @@ def _scalar(value: object) -> Scalar:
     if isinstance(value, float) and math.isfinite(value):
         return int(value) if value.is_integer() else float(value)
     if isinstance(value, str) and value:
-        value = unicodedata.normalize("NFC", value)  # systems differ in how they spell an accent
+        # Systems differ in how they spell an accent, and a space.
+        value = NO_BREAK_SPACE.sub(" ", unicodedata.normalize("NFC", value))
         if len(value.encode()) > limits.LABEL_BYTES:
             raise ValueError(_TOO_LONG)
         if whole := _WHOLE.fullmatch(value):
@@ -119,7 +133,7 @@ def _scalar(value: object) -> Scalar:
     if value is None or value == "":
         raise ValueError("the label is empty")
     if isinstance(value, dict):
-        raise ValueError("an object is not a label; give the table bins to turn it into a state")
+        raise NotALabel("an object is not a label")
     raise ValueError(f"{brief(value)} is not a label (a number, text or a short list of them)")
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core import reprs
-from stream_q.core.labels import Label, brief, label, respelled
+from stream_q.core.labels import Label, brief, label, may_be_respelled, respelled
 
 NO_ROOM = "no room for the new state"
 UNLIMITED = 2**31 - 1
@@ -22,7 +21,7 @@ class Numbering(dict[Label | None, int]):
         if self.labels:
             self.update(zip(self.labels, range(len(self.labels)), strict=True))
         for each in self.labels:
-            if type(each) is str and reprs.OPENING.match(each):
+            if type(each) is not int and may_be_respelled(each):
                 self.setdefault(respelled(each), self[each])
         self[None] = -1
         self.declared = declared

@@ -17,7 +17,7 @@ from stream_q.core.labels import Label, brief, check_name, distinct_labels, labe
 
 FIELDS = ("state", "action", "reward", "next_state", "done", "truncated", "next_actions")
 # Logs may have these too. `terminated` is a `done` that never stands for a time limit.
-_FURTHER_FIELDS = ("terminated", "episode", "device", "step", "time")
+_FURTHER_FIELDS = ("terminated", "episode", "device", "step", "time", "task")
 NO_COLUMN = "-"  # as a field's path, so that none is taken for it
 
 Q_LEARNING, PLAN, OPTIMISTIC = "q-learning", "plan", "optimistic"

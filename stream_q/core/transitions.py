@@ -72,6 +72,7 @@ class Wholes(Sequence[Transition]):
 
     def __init__(self, rows: NDArray[np.void]) -> None:
         self.rows = rows
+        self.kinds: Sequence[int] = ()  # of a log's rows; see `files/traits.py`
 
     def __len__(self) -> int:
         return len(self.rows)

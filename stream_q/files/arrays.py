@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import chain, zip_longest
+from contextlib import suppress
+from itertools import islice, zip_longest
 from typing import IO, Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from stream_q.advice import require_extra
 from stream_q.core.settings import FIELDS
-from stream_q.files.containers import check_size
+from stream_q.files.containers import check_size, damaged
 from stream_q.files.header import Header
+from stream_q.files.traits import MOST_VALUES
 from stream_q.wire.columns import fitting
 
 _ROWS = 20_000
@@ -19,11 +21,18 @@ _ROWS = 20_000
 
 def parquet_rows(raw: IO[bytes], header: Header) -> Iterator[dict[str, Any]]:
     require_extra("parquet", "pyarrow")
-    from pyarrow import parquet
+    from pyarrow import parquet, types
 
-    file = parquet.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
-    batches = file.iter_batches(_ROWS, columns=header.needed(file.schema_arrow.names))
-    return chain.from_iterable(map(python_rows, batches))
+    with damaged("Parquet"):
+        file = parquet.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
+    names = file.schema_arrow.names
+    needed, others = header.needed(names), header.traits.wanted(header.others(tuple(names)))
+    flat = [name for name in others if not types.is_nested(file.schema_arrow.field(name).type)]
+    with damaged("Parquet"):
+        for head in islice(file.iter_batches(_ROWS, columns=flat), bool(flat)):
+            needed += [name for name in flat if len(head[name].unique()) <= MOST_VALUES]
+        for batch in file.iter_batches(_ROWS, columns=[name for name in names if name in needed]):
+            yield from python_rows(batch)
 
 
 def python_rows(batch: Any) -> list[dict[str, Any]]:
@@ -58,18 +67,21 @@ def _retyped(kind: Any, fraction: Any) -> Any:
 
 
 def load_npy(file: IO[bytes]) -> NDArray[Any]:
-    version = np.lib.format.read_magic(file)
+    with damaged("NumPy"):
+        version = np.lib.format.read_magic(file)
     read_header = (
         np.lib.format.read_array_header_1_0
         if version == (1, 0)
         else np.lib.format.read_array_header_2_0
     )
-    shape, _, kind = read_header(file)
+    with damaged("NumPy"):
+        shape, _, kind = read_header(file)
     if kind.hasobject:
         raise ValueError("it holds pickled objects, which could run code; save plain arrays")
     check_size(math.prod(shape) * kind.itemsize)
     file.seek(0)
-    return np.lib.format.read_array(file, allow_pickle=False)
+    with damaged("NumPy"):
+        return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def npz_rows(raw: IO[bytes], header: Header) -> Iterator[dict[str, Any]]:
@@ -80,14 +92,19 @@ def npz_rows(raw: IO[bytes], header: Header) -> Iterator[dict[str, Any]]:
             else header.needed([n for n in archive.files if n not in ("info", "infos")])
         )
         arrays = {name: load_npy(archive.zip.open(f"{name}.npy")) for name in names}
-    return _rows(arrays if len(arrays) > 1 else _columns(*arrays.values()), header)
+        for name in header.others(tuple(archive.files)) if len(names) > 1 else ():
+            with suppress(ValueError):  # one that cannot be read is not needed either
+                column = load_npy(archive.zip.open(f"{name}.npy"))
+                if column.ndim == 1 and len(np.unique(column[:_ROWS])) <= MOST_VALUES:
+                    arrays[name] = column
+    return _rows(arrays if len(arrays) > 1 else _columns(header, *arrays.values()), header)
 
 
 def npy_rows(raw: IO[bytes], header: Header) -> Iterator[dict[str, Any]]:
-    return _rows(_columns(load_npy(raw)), header)
+    return _rows(_columns(header, load_npy(raw)), header)
 
 
-def _columns(array: NDArray[Any]) -> dict[str, NDArray[Any]]:
+def _columns(header: Header, array: NDArray[Any]) -> dict[str, NDArray[Any]]:
     if array.dtype.names:
         return {name: array[name] for name in array.dtype.names}
     if array.ndim != 2 or array.shape[1] not in (4, 5):
@@ -95,6 +112,7 @@ def _columns(array: NDArray[Any]) -> dict[str, NDArray[Any]]:
             f"its shape {array.shape} is not rows of state, action, reward, next_state, done; "
             "if it is a Q-table, give it to --from"
         )
+    header.is_by_position = True
     return dict(zip(FIELDS, array.T, strict=False))
 
 
@@ -116,4 +134,7 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
     """Short floats go through their text, so that 0.1 stays 0.1."""
     if array.dtype.kind == "f" and array.itemsize < 8:
         return array.astype(str).astype(float)
-    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
+    if array.dtype.kind in "cV" and not array.dtype.names:
+        raise ValueError(f"it has an array of {array.dtype.name}; save numbers or text")
+    with damaged("NumPy"):
+        return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array

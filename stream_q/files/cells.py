@@ -36,6 +36,8 @@ class Cells:
         self._labels = [field for field in _LABELS if field in self._columns]
         self._flags = [field for field in _FLAGS if field in self._columns]
         self._needs_next = "next_state" in paths and not dialect.one_step
+        self._traits, self._others = header.traits, header.others(tuple(names))
+        self._delimiter, self._places = delimiter, {name: i for i, name in enumerate(names)}
         self._plain = None
         if PlainLines.can_have(self._columns) and not (self._binned or dialect.one_step):
             self._plain = PlainLines(self._columns, len(names), delimiter)
@@ -49,7 +51,16 @@ class Cells:
     def plain(self, block: str) -> Wholes | None:
         """Many lines at once, if none of them needs a closer look."""
         safe = self._numbers.has_points or "." not in block
-        return self._plain.read(block) if self._plain and safe else None
+        wholes = self._plain.read(block) if self._plain and safe else None
+        if wholes and self._traits.wanted(self._others):
+            wholes.kinds = [
+                self._kind(line.split(self._delimiter)) for line in block.split("\n") if line
+            ]
+        return wholes
+
+    def _kind(self, row: list[str]) -> int:
+        self._others = self._traits.wanted(self._others)
+        return self._traits.number({name: row[self._places[name]] for name in self._others})
 
     def values(self, row: list[str]) -> dict[str, Any] | None:
         """None for a row that holds no transition: an empty one, or the header again."""
@@ -73,6 +84,8 @@ class Cells:
         for field, columns in self._spread.items():
             parts = [self._label(field, row[index]) for index in columns]
             values[field] = parts if any(parts) else None
+        if self._others:
+            values["kind"] = self._kind(row)
         if None in values.values():
             self._explain_missing(values, row)
         return with_time_limit(values) if "info" in values else values

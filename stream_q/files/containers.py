@@ -72,11 +72,25 @@ def explained(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise StreamQError(f"{name}: {error}. Is the file whole?") from None
+        cause = getattr(error, "strerror", None) or "it is cut short or damaged"
+        raise StreamQError(f"{name}: {cause}. Is the file whole?") from None
     except UsageError:
         raise
     except ValueError as error:
         raise StreamQError(f"{name}: {str(error).rstrip('.')}.") from None
+
+
+@contextmanager
+def damaged(kind: str) -> Iterator[None]:
+    """For calls of a format's library, whose errors are of any type and mean nothing to a user."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception:
+        raise ValueError(
+            f"it is not a whole and sound {kind} file. Save or copy it again"
+        ) from None
 
 
 def identify(raw: IO[bytes]) -> tuple[Kind, IO[bytes]]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from stream_q.core.labels import listing
 from stream_q.core.settings import FIELDS, NO_COLUMN
+from stream_q.files.traits import Traits
 from stream_q.wire.fields import Paths, columns_of, field_of, plain
 from stream_q.wire.shape import Shape, root_of
 
@@ -33,6 +34,8 @@ class Header:
         self.paths: Paths = {}
         self.is_by_position = False
         self._names: dict[str, None] = {}
+        self.traits = Traits(merges_tasks="task" in dict(shape.fields))
+        self.others = lru_cache(64)(self._others)
         self.take = lru_cache(64)(self._take)
 
     @property
@@ -62,6 +65,12 @@ class Header:
             raise ValueError(self.why_lacking(names))
         used = _used(self.take(tuple(names)), names)
         return [name for name in names if name in used]
+
+    def _others(self, names: tuple[str, ...]) -> list[str]:
+        """The columns that are no part of a transition. A device's is one, though it is used."""
+        paths = {field: path for field, path in self.take(names).items() if field != "device"}
+        used = _used(paths, names)
+        return [name for name in names if name not in used and not _is_later(name)]
 
     def check_joinable(self) -> None:
         """Rows are not joined if another column seems to know better."""
@@ -101,6 +110,10 @@ def _before_and_after(state: object, unused: Sequence[str]) -> Paths:
         if plain(name) == f"{plain(str(state))}1":
             return {"next_state": name}
     return {}
+
+
+def _is_later(name: str) -> bool:
+    return bool(_LIKE_NEXT.search(name)) or plain(name) in ("return", "returns")
 
 
 def _used(paths: Paths, names: Sequence[str]) -> set[str | None]:

@@ -33,6 +33,7 @@ class _Row(NamedTuple):
     step: int | None = None
     first: bool = False
     in_episode: bool = False  # whether a column names its episode
+    kind: int = 0
     closes: bool = False  # whether it ends an episode by being the last, for want of a done column
 
     @property
@@ -58,25 +59,29 @@ class Joiner:
         self._has_restarted = False  # so that the end of the file ends an episode too
         self.dropped = 0  # rows whose next state is not known
 
-    def join(self, records: Iterable[Record]) -> Iterator[tuple[int, Transition | Bad]]:
-        """In the order of the file."""
+    def join(self, records: Iterable[Record]) -> Iterator[tuple[int, Transition | Bad, int]]:
+        """In the order of the file, each with its line and its kind."""
         with closing(sqlite3.connect("")) as db:
             db.execute("CREATE TABLE rows (owner, row)")
-            db.execute("CREATE TABLE joined (number INTEGER PRIMARY KEY, line, move)")
+            db.execute("CREATE TABLE joined (number INTEGER PRIMARY KEY, line, move, kind)")
             db.executemany("INSERT INTO rows VALUES (?, ?)", self._rows(records))
             self._order.check()
             by_owner = db.execute("SELECT owner, row FROM rows ORDER BY owner, rowid")
             for _, rows in groupby(by_owner, itemgetter(0)):
                 moves = self._moves(pickle.loads(row) for _, row in rows)
-                found = ((row.number, row.line, pickle.dumps(move)) for row, move in moves)
-                db.executemany("INSERT INTO joined VALUES (?, ?, ?)", found)
+                found = (
+                    (row.number, row.line, pickle.dumps(move), row.kind) for row, move in moves
+                )
+                db.executemany("INSERT INTO joined VALUES (?, ?, ?, ?)", found)
             if self._gaps > max(10 * self._joins, 1):
                 raise ValueError(
                     "its steps hardly ever go up by one. Put the oldest row first, or to join the "
                     "rows anyway, pass --field step=-"
                 )
-            for line, move in db.execute("SELECT line, move FROM joined ORDER BY number"):
-                yield line, pickle.loads(move)
+            for line, move, kind in db.execute(
+                "SELECT line, move, kind FROM joined ORDER BY number"
+            ):
+                yield line, pickle.loads(move), kind
 
     def _rows(self, records: Iterable[Record]) -> Iterator[tuple[str, bytes]]:
         owner, unreadable = "", 0
@@ -115,6 +120,7 @@ class Joiner:
             step=step,
             first=first,
             closes=closes,
+            kind=values.get("kind", 0),
             in_episode="episode" in values,
         )
 

@@ -9,15 +9,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypedDict, cast
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stream_q.core import limits
+from stream_q.core.controls import Control
 from stream_q.core.errors import StreamQError
 from stream_q.core.settings import FIELDS, NO_COLUMN
 from stream_q.core.transitions import Transition, Wholes
-from stream_q.files import containers, entities, records
+from stream_q.files import containers, entities, order, records
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import SEQUENCE, Header
 from stream_q.files.joining import Joiner
 from stream_q.files.text import Text, decoded
+from stream_q.files.traits import Traits
 from stream_q.wire.fields import Paths
 from stream_q.wire.models import reason
 from stream_q.wire.shape import Bad, Shape, excerpt
@@ -25,7 +30,7 @@ from stream_q.wire.shape import Bad, Shape, excerpt
 _CHUNK_ROWS = 20_000
 _TELLING_ROWS = 1000  # a log has no next state if none of so many has one
 
-Rows = Iterator[tuple[int, Transition | Bad | Wholes]]
+Rows = Iterator[tuple[int, Transition | Bad | Wholes, int]]  # with its line and its kind
 Progress = Callable[[str, float, float | None], None]
 """Called with what is being done, how much of it is, and of how much."""
 
@@ -53,6 +58,13 @@ class Chunk(NamedTuple):
     rows: Sequence[Transition]
     lines: Sequence[int]
     bad: list[BadLine]
+    kinds: Sequence[int]  # of the rows, by their other columns; empty if all are of kind 0
+
+    def kinds_without(self, refused: dict[int, str]) -> NDArray[np.uint32]:
+        kinds = (
+            np.array(self.kinds, np.uint32) if self.kinds else np.zeros(len(self.rows), np.uint32)
+        )
+        return np.delete(kinds, list(refused))
 
     def all_bad(self, refused: dict[int, str]) -> list[BadLine]:
         """The lines that could not be read, and those whose rows a table refused, in order."""
@@ -78,6 +90,7 @@ class Log:
     ) -> None:
         self.name, self._raw, self._dialect, self._tell = name, raw, dialect, tell
         self.account: Account | None = None
+        self.traits = Traits(merges_tasks=True)
         self._joiner: Joiner | None = None
         self._fields: set[str] = set()  # that some row had
 
@@ -100,13 +113,16 @@ class Log:
         return notes
 
     def digest(self) -> str:
+        """Of its content, and of which sheet of it is read."""
         self._raw.seek(0)
-        return file_digest(cast(io.BufferedReader, self._raw), "sha256").hexdigest()
+        found = file_digest(cast(io.BufferedReader, self._raw), "sha256")
+        found.update((self._dialect.sheet or "").lower().encode())
+        return found.hexdigest()
 
-    def is_history(self) -> bool:
-        """Whether it is Home Assistant's export of its entities."""
+    def is_history(self, control: Control | None) -> bool:
+        """Whether it has the readings of entities, and no transitions."""
         with self.text() as text:
-            return bool(text and entities.header_of(text))
+            return bool(text and entities.heading_of(text, entities.output_entity(control)))
 
     @contextmanager
     def text(self) -> Iterator[Text | None]:
@@ -136,8 +152,10 @@ class Log:
         """The rows in order. Raises StreamQError if the file as a whole cannot be read."""
         size = self._raw.seek(0, os.SEEK_END)
         header = Header(shape, one_step=self._dialect.one_step)
+        self.traits = header.traits
         with containers.explained(self.name):
             for chunk in _in_chunks(self._rows(header)):
+                header.traits.check()
                 if not self.account:
                     self._give_account(header, chunk)
                 progress(f"Reading {self.name}", self._raw.tell(), size)
@@ -165,8 +183,11 @@ class Log:
         head = []
         for record in islice(found, _TELLING_ROWS):
             head.append(record)
-            if "next_state" in self._fields:
+            is_named = bool(header.paths) and not header.is_by_position
+            if "next_state" in self._fields and (is_named or isinstance(record[1], Wholes)):
                 break
+        if header.is_by_position or not header.paths:
+            order.refuse_sarsa([record for _, record in head])
         if header.one_step or "next_state" in self._fields or not self._fields >= set(FIELDS[:3]):
             return _validated(chain(head, found), header)
         header.check_joinable()
@@ -180,41 +201,43 @@ class Log:
             yield record
 
     def _joined(self, joiner: Joiner, found: Any) -> Rows:
-        for line, row in joiner.join(found):
+        for line, row, kind in joiner.join(found):
             if not isinstance(row, Bad) and row[4]:
                 self._fields.add("done")
-            yield line, row
+            yield line, row, kind
 
 
 def _validated(found: Iterable[tuple[int, dict[str, Any] | Bad | Wholes]], header: Header) -> Rows:
     for line, values in found:
         if not isinstance(values, dict):
-            yield line, values
+            yield line, values, 0
             continue
         if header.one_step:
             values = {"state": 0} | values | {"next_state": None, "terminated": True}
         try:
-            yield line, header.shape.validated(values)
+            yield line, header.shape.validated(values), values.get("kind", 0)
         except ValueError as error:
-            yield line, Bad(reason(error), excerpt(values))
+            yield line, Bad(reason(error), excerpt(values)), 0
 
 
 def _in_chunks(found: Rows) -> Iterator[Chunk]:
     rows: list[Transition] = []
     lines: list[int] = []
+    kinds: list[int] = []
     bad: list[BadLine] = []
-    for line, row in found:
+    for line, row, kind in found:
         if (rows or bad) and (type(row) is Wholes or len(rows) + len(bad) == _CHUNK_ROWS):
-            yield Chunk(rows, lines, bad)
-            rows, lines, bad = [], [], []
+            yield Chunk(rows, lines, bad, kinds)
+            rows, lines, bad, kinds = [], [], [], []
         if isinstance(row, Bad):
             bad.append(BadLine(line, row.reason, row.text[: limits.REJECT_BYTES]))
         elif isinstance(row, tuple):
             rows.append(row)
             lines.append(line)
+            kinds.append(kind)
         else:
-            yield Chunk(row, range(line, line + len(row)), [])
-    yield Chunk(rows, lines, bad)
+            yield Chunk(row, range(line, line + len(row)), [], row.kinds)
+    yield Chunk(rows, lines, bad, kinds)
 
 
 @contextmanager

@@ -1,12 +1,16 @@
-"""Signs that a log's rows are not in the order in which they happened, so cannot be joined."""
+"""What the order of a log's rows gives away: that they cannot be joined, or are of SARSA."""
 
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
+from stream_q.core.settings import FIELDS
+from stream_q.core.transitions import Wholes
 from stream_q.files.numbers import NUMBER
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_TELLING_EPISODES = 3
+_TELLING_EPISODES, _TELLING_ROWS = 3, 1000
 
 
 class Order:
@@ -47,6 +51,28 @@ class Order:
                     "split the file. If that episode goes on, pass --field episode=COLUMN"
                 )
         self._first_owner, self._episodes = self._first_owner or owner, self._episodes + 1
+
+
+def refuse_sarsa(records: Sequence[object]) -> None:
+    """For rows of five unnamed values, whose last is taken for `done`."""
+    rows: list[Sequence[object]] = []
+    for each in records:
+        if isinstance(each, Wholes):
+            rows += each[:_TELLING_ROWS]
+        elif isinstance(each, dict) and set(FIELDS[:5]) <= each.keys():
+            rows.append([each[field] for field in FIELDS[:5]])
+    texts = [
+        [str(int(v) if isinstance(v, bool) else v).removesuffix(".0") for v in row] for row in rows
+    ]
+    chained = [
+        (row[4], following[1]) for row, following in pairwise(texts) if row[3] == following[0]
+    ]
+    are_alike = all(fifth == action for fifth, action in chained)
+    if are_alike and len(chained) >= 3 and len(set(chained)) > 1:
+        raise ValueError(
+            "each fifth cell is the next row's action, as in a SARSA log, and would be taken for "
+            "`done`. Add a header such as state,action,reward,next_state,next_action"
+        )
 
 
 def _time(value: object) -> float | str | None:

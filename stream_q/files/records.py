@@ -43,7 +43,13 @@ def read(raw: IO[bytes], header: Header, dialect: Dialect) -> Records:
 def _named(items: Iterable[tuple[int, Any]], header: Header) -> Records:
     for line, item in items:
         try:
-            paths = header.take(tuple(item)) if isinstance(item, dict) else None
-            yield line, item if isinstance(item, Bad) else header.shape.values(item, paths)
+            if isinstance(item, dict):
+                names = tuple(item)
+                values = header.shape.values(item, header.take(names))
+                if others := header.traits.wanted(header.others(names)):
+                    values["kind"] = header.traits.number({name: item[name] for name in others})
+                yield line, values
+            else:
+                yield line, item if isinstance(item, Bad) else header.shape.values(item)
         except ValueError as error:
             yield line, Bad(str(error), excerpt(item))

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_q.advice import require_extra
 from stream_q.core import reprs
 from stream_q.core.bins import state_of
-from stream_q.core.labels import Label, distinct_labels, listing
+from stream_q.core.labels import Label, brief, distinct_labels, listing
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.files import arrays, containers, qtables, sheets, workbook
@@ -31,8 +32,8 @@ def read(path: Path, dialect: Dialect, wanted: Settings) -> Export:
         containers.check_size(raw.seek(0, os.SEEK_END))
         try:
             return _fitted(_load(raw, dialect, wanted.actions), wanted)
-        except (TypeError, AttributeError, OverflowError, RecursionError) as error:
-            raise ValueError(f"it is no table of values ({error}); see docs/files.md") from None
+        except (TypeError, AttributeError, OverflowError, RecursionError, LookupError):
+            raise qtables.unreadable("it is no table of values") from None
 
 
 def _load(raw: IO[bytes], dialect: Dialect, actions: tuple[Label, ...]) -> QTable:
@@ -44,7 +45,8 @@ def _load(raw: IO[bytes], dialect: Dialect, actions: tuple[Label, ...]) -> QTabl
             found = {name: arrays.load_npy(archive.zip.open(f"{name}.npy")) for name in archive}
         values = {name: arrays.widened(array).tolist() for name, array in found.items()}
         if "settings" in values:
-            values["settings"] = json.loads(values["settings"])
+            with containers.damaged("export"):
+                values["settings"] = json.loads(values["settings"])
         return qtables.from_json(
             values if len(values) > 1 else next(iter(values.values())), actions
         )
@@ -73,22 +75,27 @@ def _from_parquet(content: IO[bytes], actions: tuple[Label, ...]) -> QTable:
     require_extra("parquet", "pyarrow")
     from pyarrow import parquet
 
-    stored = parquet.read_table(content)
-    summary = json.loads((stored.schema.metadata or {}).get(b"stream_q", "{}"))
-    return qtables.from_json(arrays.python_rows(stored), actions)._replace(
-        options=qtables.options_in(summary)
-    )
+    with containers.damaged("Parquet"):
+        stored = parquet.read_table(content)
+        summary = json.loads((stored.schema.metadata or {}).get(b"stream_q", "{}"))
+        rows = arrays.python_rows(stored)
+    return qtables.from_json(rows, actions)._replace(options=qtables.options_in(summary))
 
 
 def _fitted(found: QTable, wanted: Settings) -> Export:
-    q = np.nan_to_num(np.array(found.q, float), posinf=np.inf, neginf=0.0)  # -inf marks the illegal
+    q = np.nan_to_num(_numbers(found.q, found), posinf=np.inf, neginf=0.0)  # -inf is illegal
     visits = (
-        np.zeros(q.shape, np.int64) if found.visits is None else np.array(found.visits, np.int64)
+        np.zeros(q.shape, np.int64)
+        if found.visits is None
+        else _numbers(found.visits, found).astype(np.int64)
     )
     if found.states == [] and found.actions:
-        q = visits = np.zeros((0, len(found.actions)), np.int64)
+        visits = np.zeros((0, len(found.actions)), np.int64)
+        q = visits.astype(float)
     if q.ndim < 2 or q.shape != visits.shape:
-        raise ValueError("it needs a row of values for each state, and a column for each action")
+        raise qtables.unreadable(
+            "it needs a row of values for each state, and a column for each action"
+        )
     states, (*_, width) = _states(found, q.shape[:-1], wanted), q.shape
     actions = distinct_labels(range(width) if found.actions is None else found.actions)
     if (
@@ -106,6 +113,21 @@ def _fitted(found: QTable, wanted: Settings) -> Export:
     return Export(
         states, values, counts, 0, Settings().updated({**(found.options or {}), "actions": order})
     )
+
+
+def _numbers(rows: Any, found: QTable) -> NDArray[np.float64]:
+    try:
+        return np.array(rows, float)
+    except (ValueError, TypeError):
+        names = found.states or range(len(rows))
+    lengths = {len(row): name for name, row in zip(names, rows, strict=False)}
+    if len(lengths) > 1:
+        (one, first), (other, second) = list(lengths.items())[:2]
+        raise qtables.unreadable(
+            f"its states differ in how many values they have: {brief(first)} has {one}, and "
+            f"{brief(second)} has {other}"
+        )
+    raise qtables.unreadable("it has something else than a number where a value should be")
 
 
 def _states(found: QTable, shape: tuple[int, ...], wanted: Settings) -> list[Label]:

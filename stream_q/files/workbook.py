@@ -33,8 +33,8 @@ def as_text(raw: IO[bytes], sheet: str | None) -> Iterator[Text]:
                 for row in rows:  # a sheet leaves out the empty cells at a row's end
                     width = max(width, len(row))
                     writer.writerow([*row, *[""] * (width - len(row))])
-        except (AttributeError, KeyError, SyntaxError) as error:
-            raise ValueError(f"the workbook is damaged: {error}") from None
+        except (AttributeError, LookupError, SyntaxError, TypeError):
+            raise ValueError("the workbook is damaged. Open it, and save it again") from None
         text.seek(0)
         yield Text(text)
 

@@ -102,7 +102,8 @@ def _replace(db: Database, table: str, settings: Settings, history: History | No
         ):
             raise StreamQError(
                 "The history gives no new transition, so nothing was changed. A step needs fresh "
-                "readings for the bins and the reward, and an output that shows one of the actions."
+                "readings for the bins and the reward, and an output that shows one of the "
+                f"actions. It ends with {history.last_values()}."
             )
         with db.transaction():
             job.editor.finish()

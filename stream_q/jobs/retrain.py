@@ -28,6 +28,7 @@ from stream_q.store import (
     journal,
     lineage,
     moments,
+    trained,
 )
 from stream_q.store.database import Database, Stored
 from stream_q.store.entries import Landmark
@@ -68,6 +69,7 @@ def retrain(
                 raise StreamQError(f"Table {into!r} exists. Choose another name for --into.")
             _check_room(view, original, max_cells)
             moment = moments.resolve(original, at)
+            files = trained.digests(original, moment)
             spans, old = lineage.spans(original, moment), journal.settings_at(original, moment)
             if anew := bool(old.control or reward or old.updated(options).bins != old.bins):
                 editor, notes = _from_readings(db, original, into, moment, options, reward)
@@ -85,6 +87,8 @@ def retrain(
         with db.transaction():
             editor.note_passes(total, total * (outcome.passes - 1))
             editor.finish()
+            for digest in files:
+                trained.note(editor.stored, digest, total)
             _check_room(db, editor.stored, max_cells)  # a learner may have grown meanwhile
             hidden.reveal(editor.stored)
         return Retrained(editor.applied, moment, outcome, notes)

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_q.core import limits
 from stream_q.core.errors import StreamQError
@@ -15,6 +16,11 @@ from stream_q.core.transitions import Batch, Transition, actions_in, to_batch
 from stream_q.files.logs_in import BadRow, Log, Progress
 from stream_q.store.commit import Reject
 from stream_q.wire.shape import Shape
+
+
+class Spooled(NamedTuple):
+    batch: Batch
+    kinds: NDArray[np.uint32]
 
 
 @dataclass
@@ -46,7 +52,7 @@ class Spool:
                 if len(self.rejects) < limits.REJECTS_PER_TABLE:
                     place = log.place(line)[-200:]
                     self.rejects.append(Reject(time.time(), place, cause, text.encode()))
-            for part in batch:
+            for part in (*batch, chunk.kinds_without(refused).tobytes()):
                 self.file.write(len(part).to_bytes(8) + part)
             self.batches[-1] += 1
             self.rows += batch.size
@@ -69,18 +75,18 @@ class Spool:
                 "limit. Is it the right column? Choose one with --field action=COLUMN."
             )
 
-    def files(self, actions: Sequence[Label]) -> Iterator[Iterator[Batch]]:
+    def files(self, actions: Sequence[Label]) -> Iterator[Iterator[Spooled]]:
         """Each file's batches, numbered for the table's final order of actions."""
         final = {action: number for number, action in enumerate(actions)}
         renumber = np.array([final[action] for action in self.actions], np.uint16)
 
-        def load() -> Batch:
-            batch = Batch(
-                *(self.file.read(int.from_bytes(self.file.read(8))) for _ in Batch._fields)
-            )
+        def load() -> Spooled:
+            *parts, kinds = (self.file.read(int.from_bytes(self.file.read(8))) for _ in range(4))
+            batch = Batch(*parts)
             records = batch.records.copy()
             records["action"] = renumber[records["action"]]
-            return Batch(records.tobytes(), renumber[batch.choices].tobytes(), batch.readings)
+            batch = Batch(records.tobytes(), renumber[batch.choices].tobytes(), batch.readings)
+            return Spooled(batch, np.frombuffer(kinds, np.uint32))
 
         self.file.seek(0)
         return ((load() for _ in range(count)) for count in self.batches)

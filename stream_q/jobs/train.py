@@ -1,9 +1,8 @@
 """Learning from files, with no broker. It is one transaction: all of it happens, or none."""
 
-import secrets
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +11,11 @@ from typing import TypedDict
 import numpy as np
 
 from stream_q.advice import see_rejects
-from stream_q.core import limits
+from stream_q.core import limits, traits
 from stream_q.core.episodes import Episode, Run
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.events import ClockSetBack, Start
-from stream_q.core.labels import Label, check_name, listing, order
+from stream_q.core.labels import Label, check_name, listing, order, printable
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import PLAN, Options, Settings, for_messages
 from stream_q.engine.catalogue import cells_in
@@ -29,7 +28,7 @@ from stream_q.jobs.passes import Outcome, Repeats
 from stream_q.jobs.spool import Spool
 from stream_q.methods.health import growth_hint
 from stream_q.methods.table import Table
-from stream_q.store import database, writer
+from stream_q.store import database, journal, trained, writer
 from stream_q.store.commit import Commit
 from stream_q.store.live import LiveTable, current
 from stream_q.wire.shape import Shape
@@ -59,6 +58,7 @@ def train(
     start: Export | None = None,
     passes: Repeats = Repeats(),
     skip_bad: bool = False,
+    again: bool = False,
     max_cells: int = limits.CELLS,
     progress: Progress = no_progress,
 ) -> Trained:
@@ -81,9 +81,12 @@ def train(
         free = max_cells - sum(cells_in(other) for other in db.tables() if other != stored)
         actions = dict(settings.action_numbers)
         spool = Spool(scratch, states, actions, not actions, skip_bad, free)
+        had = trained.digests(live.stored, journal.head(live.stored)) if live else {}
+        new, repeated = _without_repeats(logs, had, again=again)
+        logs = list(new.values())
         for log in logs:
             spool.read(log, Shape.of(settings), progress)
-        if not spool.rows and (logs or not start):
+        if not spool.rows and (logs or not (start or repeated)):
             cause = f" The first bad row: {spool.rejects[0].reason}." if spool.rejects else ""
             cause += "".join(f" {note}" for log in logs if log.dropped for note in log.notes())
             raise StreamQError(f"There are no transitions to learn from.{cause} Check the file.")
@@ -94,12 +97,16 @@ def train(
         begin = Start(settings.checked(), has_values=bool(start))
         editor = Editor(live) if live else Editor.create(db, table, begin, states, _imported(start))
         editor.configure(settings)
-        _learn(editor, spool, progress)
+        _learn(editor, spool, new, progress)
         outcome = further.repeat(editor, spool.rows, passes, progress)
         editor.note_passes(spool.rows, spool.rows * (outcome.passes - 1))
         editor.finish()
         _keep_rejects(editor.live, spool)
         report = _report(editor.live, spool, logs, outcome)
+        report["notes"] += [
+            f"The table has learned {name} already, so it was left out. --again learns it anew."
+            for name in repeated
+        ]
         if start and settings.method == PLAN:
             report["notes"].append(
                 f"It plans with gamma {settings.gamma}, from the values as a belief."
@@ -109,6 +116,22 @@ def train(
                 f"It goes on with alpha {settings.alpha} and gamma {settings.gamma}."
             )
         return report
+
+
+def _without_repeats(
+    logs: Sequence[Log], had: Mapping[str, int], *, again: bool
+) -> tuple[dict[str, Log], list[str]]:
+    """The logs to learn by their digests, and the names of those that would count twice."""
+    new, repeated = dict[str, Log](), []
+    for number, log in enumerate(logs):
+        digest = log.digest()[:32]
+        if digest not in had and digest not in new:
+            new[digest] = log
+        elif again:
+            new[f"{digest}/{len(had) + number}"] = log
+        else:
+            repeated.append(log.name)
+    return new, repeated
 
 
 def shape_for(data: Path, table: str, options: Options, start: Export | None) -> Shape:
@@ -125,19 +148,28 @@ def _imported(start: Export | None) -> Table | None:
     return Table.of({"q": start.q, "visits": start.visits, "seen": np.ones(len(start.q), bool)})
 
 
-def _learn(editor: Editor, spool: Spool, progress: Progress) -> None:
+def _learn(editor: Editor, spool: Spool, logs: Mapping[str, Log], progress: Progress) -> None:
     live, began = editor.live, editor.applied
     editor.compiler.expect(spool.rows)
-    for batches in spool.files(live.settings.actions):
-        sender, episode = f"file/{secrets.token_hex(4)}", Episode()
-        for batch in filter(lambda batch: batch.size, batches):
+    for (digest, log), batches in zip(
+        logs.items(), spool.files(live.settings.actions), strict=True
+    ):
+        name, episode = f"file/{Path(log.name).name[:60]}", Episode()
+        senders, numbers = np.unique(
+            [traits.attached(printable(name), kind) for kind in log.traits.kinds()],
+            return_inverse=True,
+        )
+        for batch, kinds in filter(lambda each: each.batch.size, batches):
             if live.was_set_back(now := time.time()):
                 editor.note(ClockSetBack(live.settings))
-            editor.write(
-                live.learn(batch, [Run(0, sender, episode, live.stamp(now))], editor.compiler)
-            )
+            own, stamp = numbers[kinds], live.stamp(now)
+            starts = np.flatnonzero(np.diff(own, prepend=-1))
+            changes = zip(starts.tolist(), senders[own[starts]].tolist(), strict=True)
+            runs = [Run(start, sender, episode, stamp) for start, sender in changes]
+            editor.write(live.learn(batch, runs, editor.compiler))
             editor.snapshot_if_far()
             progress("Learning", editor.applied - began, spool.rows)
+        trained.note(editor.stored, digest, editor.applied)
 
 
 def _keep_rejects(live: LiveTable, spool: Spool) -> None:

@@ -14,7 +14,7 @@ from stream_q.store.database import Stored
 from stream_q.store.errors import Damaged
 
 _CHUNK_BYTES = 2**16
-_PRINTED = re.compile(f'"(?<![^\\n]")(?:{reprs.OPENING.pattern}).*'.encode())
+_PRINTED = re.compile(f'(?m)^(?:"(?:{reprs.OPENING.pattern})|.*\\\\u(?:00a0|2007|202f)).*'.encode())
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -78,9 +78,9 @@ def find(text: bytes, state: Label) -> int | None:
 
 
 def find_respelled(text: bytes, state: Label) -> int | None:
-    """The number of a state that format 1 stored as the text that a program printed for it."""
+    """The number of a state that an earlier format stored in another spelling."""
     for line in _PRINTED.finditer(text):
-        if respelled(json.loads(line[0])) == state:
+        if respelled(parse(line[0] + b"\n")[0]) == state:
             return text.count(b"\n", 0, line.start())
     return None
 

@@ -2,7 +2,7 @@
 
 import json
 
-from stream_q.store import deliveries, entries, filing, ignored, rejects, senders, signals
+from stream_q.store import deliveries, entries, filing, ignored, rejects, senders, signals, trained
 from stream_q.store.commit import TALLY, Change, Commit, Tally
 from stream_q.store.database import Database, Stored
 
@@ -76,4 +76,5 @@ def delete_table(stored: Stored) -> None:
         stored.run(f"DELETE FROM {part} WHERE table_id = ?")
     ignored.save(stored.db, stored.id, ())
     signals.save_standing(stored.db, stored.id, None)
+    trained.forget(stored)
     stored.run("DELETE FROM tables WHERE id = ?")

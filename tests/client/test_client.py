@@ -2,6 +2,7 @@ import asyncio
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from stream_q import Client, Learner, StreamQError, open_table, query
@@ -177,3 +178,16 @@ async def test_a_cancelled_record_is_not_applied(live, data):
         assert recording.cancel()
         await client.record("kept", 0, 1, None, True)
     assert open_table(data).states == ["kept"]
+
+
+async def test_numpys_scalars_and_arrays_are_taken_as_gymnasium_returns_them(broker, data):
+    bins = {"pos.0": {"edges": [0]}, "door": {}}
+    reading = {"pos": np.float32([0.5, 1]), "door": np.bool_(True)}
+    async with Learner(data, broker.url, actions=2, alpha=1, tables={"b": {"bins": bins}}):
+        for table, state in (("default", np.array([1, 2])), ("b", reading)):
+            async with Client(broker.url, table=table) as client:
+                ends = {"done": np.bool_(True), "truncated": np.array(False)}
+                await client.record(state, np.int64(1), np.float32(2), state, **ends)
+                assert (await client.row(state)).q == (0, 2)
+                assert await client.act(state, np.arange(2)) == 1
+                assert await client.choose(state, np.array([0])) == 0

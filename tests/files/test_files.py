@@ -111,7 +111,7 @@ def test_parquet_is_read(read, tmp_path):
         ("state,action,reward,state_after\n0,1,0,1\n", "--field next_state=state_after"),
         ("state,action,reward,game_over\n0,1,0,1\n", "--field done=game_over"),
         ("action,reward\n0,1\n", "--one-step"),
-        (gzip.compress((HEAD + BODY).encode())[:-12], "ended before"),
+        (gzip.compress((HEAD + BODY).encode())[:-12], "cut short or damaged"),
         (json.dumps(ITEMS, indent=1)[:-9], "not valid JSON"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",

@@ -27,15 +27,15 @@ FORMS = {
     "pandas": (",0,1\n0,-0.5,0\n1,1.25,2\n2,0,3.5\n", ROWS, NUMBERED),
     "pandas, no index": ("0,1\n-0.5,0\n1.25,2\n0,3.5\n", ROWS, NUMBERED),
     "counted rows": ("position,left,right\n0,-0.5,0\n1,1.25,2\n2,0,3.5\n", ROWS, NAMED),
-    "notes, and the state last": (
-        "left,right,best,state\n-0.5,0,x,a\n1.25,2,y,b\n0,3.5,y,c\n",
+    "keys": (
+        """key,value\n"('a', 'left')",-0.5\n"b,left",1.25\n"b,right",2\n"c,right",3.5\n""",
         LETTERS,
         NAMED,
     ),
-    "summaries": (
-        "state,left,right,best_action,visits\na,-0.5,0,1,9\nb,1.25,2,1,9\nc,0,3.5,1,9\n",
-        LETTERS,
-        NAMED,
+    "keys of two parts and an action": (
+        json.dumps({f"{s[0]},{s[1]},{a}": Q[i][a] for i, s in enumerate(PAIRS) for a in (0, 1)}),
+        PAIRS,
+        NUMBERED,
     ),
     "pandas, two levels": (",,0,1\n0,1,-0.5,0\n0,2,1.25,2\n1,1,0,3.5\n", PAIRS, NUMBERED),
     "setpoints": (f"state,18,21\n{BODY}", LETTERS, [18, 21]),
@@ -92,6 +92,7 @@ def test_declared_actions_name_order_and_widen_the_columns(load):
     assert load(json.dumps(Q), actions=NAMED) == (Q, ROWS, NAMED)
     assert load("s,left\na,1.5\n", actions="up,left")[0] == [[0, 1.5]]
     assert load('{"left": {"a": 1}, "right": {"a": 2}}', actions=NAMED) == ([[1, 2]], ["a"], NAMED)
+    assert load("left,best,state\n1.5,x,a\n", actions=["left"])[:2] == ([[1.5]], ["a"])
     assert load("7,1.5,2\n9,2.5,3\n", actions=2)[1] == [7, 9]
 
 
@@ -106,13 +107,22 @@ def test_the_axes_of_an_array_are_the_bins(load):
         ("7,1.5,2\n9,2.5,3\n", "states or values"),
         ("state,action,value\n0,a,1\n0,a,2\n", "twice"),
         ("state,a,b\nx,1,2\nx,3,4\n", "one row for each state"),
-        ('{"a": [1], "b": [1, 2]}', "differ"),
+        ('{"a": [1], "b": [1, 2]}', "'a' has 1, and 'b' has 2"),
+        ("[[1], [1, 2]]", "0 has 1, and 1 has 2"),
+        ('[[1, "x"]]', "something else than a number"),
+        ("state,action\n0,2\n1,1\n2,0\n", "a policy"),
+        ("state,a,b\nx,1,2\nTOTAL,1,2\n", "sums up the others"),
+        ("state,a,b\nx,1,2\ny,2,2\nSumme,3,4\n", "sums up the others"),
+        ("state,a,b,visits\nx,1,2,9\n", "visits seems to be no action.*A Q-table is read as"),
+        ('{"x": {"up": 1}, "run": {"alpha": 0.1}}', "'run' holds alpha"),
+        (saved(np.save, np.zeros((2, 2)))[:-9], "not a whole and sound NumPy file"),
+        (b"PAR1 and no more", "not a whole and sound Parquet file"),
         ("state,a,b\nx,1,about 2\ny,3,4\n", "stands where a value should"),
         ('{"left": {"0": 1}, "right": {"0": 2}}', "states or the actions"),
         ("[[1e999, 0]]", "finite"),
         (saved(np.save, np.array({"a": 1})), "pickled"),
     ],
-    ids=range(8),
+    ids=range(17),
 )
 def test_an_unclear_table_is_refused(load, content, cause):
     with pytest.raises(StreamQError, match=cause):

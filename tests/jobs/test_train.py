@@ -90,7 +90,7 @@ def test_an_interrupted_train_leaves_the_table_as_it_was(data, log):
 
     learn(data, log)
     with pytest.raises(KeyboardInterrupt):
-        learn(data, log, options={"alpha": 1}, passes=Repeats(3), progress=interrupt)
+        learn(data, log, options={"alpha": 1}, passes=Repeats(3), again=True, progress=interrupt)
     assert (as_dict(open_table(data)), open_table(data).settings.alpha) == (
         fold(ROWS, range(4)),
         0.1,
