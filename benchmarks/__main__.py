@@ -40,6 +40,8 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "experience": experience.eight_tasks,
     "logs": judgement.logs,
     "evaluate": judgement.evaluation,
+    "families": judgement.families,
+    "drift": judgement.drift,
     "change": judgement.change,
     "planning": planning.costs,
     "house": house.three_weeks,

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from benchmarks.harness import Bench, Figures
 from stream_q import query
+from tests.support.drift import WORLDS
 from tests.support.learning import after_a_change, evaluated, running, shown_policy, teach
+from tests.support.logs import HONEST, MISLEADING, a_catastrophe_in_600_rows, judged
 from tests.support.processes import run_json
 from tests.support.tasks import EIGHT, ward
 
-SEEDS, LOGS = 7, 300
+SEEDS, LOGS, FAMILY = 7, 300, 40
 
 
 def logs(bench: Bench) -> None:
@@ -66,8 +68,40 @@ def evaluation(_: Bench) -> None:
         print(f"| {name} | {cells} |")
 
 
+def families(_: Bench) -> None:
+    print(
+        "| Logs | `better` | Wrongly | An assumption fails | The other intervals hold the truth "
+        "| Clearly better, called so |\n|---|---|---|---|---|---|"
+    )
+    for family in (*HONEST, *MISLEADING, a_catastrophe_in_600_rows):
+        with ProcessPoolExecutor() as pool:
+            found = list(pool.map(partial(judged, family), range(FAMILY)))
+        held = [each["holds"] for each in found if each["stands_by"]]
+        clear = [each["verdict"] == "better" for each in found if each["is_clearly_better"]]
+        cells = (
+            family.__name__.replace("_", " "),
+            sum(each["verdict"] == "better" for each in found),
+            sum(each["is_wrong"] for each in found),
+            FAMILY - len(held),
+            f"{sum(held)} of {len(held)}",
+            f"{sum(clear)} of {len(clear)}" if family in HONEST else "",
+        )
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
 def _sizes(found: list[dict[str, int]]) -> list[int]:
     return sorted({each["rows"] for each in found})
+
+
+def drift(_: Bench) -> None:
+    print("| World | Reported with no change | Reported after a change |\n|---|---|---|")
+    for world in WORLDS:
+        with ProcessPoolExecutor() as pool:
+            steady = list(pool.map(partial(world, changes=False), range(20)))
+            changed = list(pool.map(partial(world, changes=True), range(20, 30)))
+        found = sum(any(each[15:]) for each in changed)
+        name = world.__name__.replace("_", " ")
+        print(f"| {name} | {sum(map(any, steady))} of 20 | {found} of 10 |", flush=True)
 
 
 def change(_: Bench) -> None:

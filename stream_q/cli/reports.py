@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from stream_q.advice import see_rejects
 from stream_q.cli.output import counted, label, local_time, number, share, size, table
-from stream_q.core.labels import listing
+from stream_q.core.labels import listing, printable
 from stream_q.core.settings import FIELDS, PLAN
 
 if TYPE_CHECKING:
@@ -191,8 +191,9 @@ def evaluation(found: Result) -> None:
         _trial(found["verdict"], found["trial"])
         return
     print(_VERDICTS[found["verdict"]])
+    if found["because"]:
+        print(printable(found["because"]))
     if found["value"] is None:
-        print("The table has no transitions to score it on. Give a log with --on.")
         return
     print()
     rows = [
@@ -203,14 +204,16 @@ def evaluation(found: Result) -> None:
         }.items()
     ]
     table(("", found["measure"], "90% interval"), rows, right=[1])
-    print(
-        f"\nScored on {counted(found['transitions'], 'transition')}, each by a policy that had not "
-        f"learned from it.\nThey cover {share(found['support'])} of the policy's steps."
+    really = (
+        f"Gamma is {found['gamma']:g}. The logged episodes really returned "
+        f"{number(found['observed'])} on average, with no discount.\n"
     )
-    if found["logged_actions"] == 1:
-        print("The data has only one action in each state, so there is nothing to compare it with.")
-        print("Try other actions now and then.")
-    else:
+    print(
+        f"\n{really if found['measure'] == 'discounted return' else ''}Scored on "
+        f"{counted(found['transitions'], 'transition')}, which cover {share(found['support'])} of "
+        "the policy's steps."
+    )
+    if found["more_data"] and found["logged_actions"] > 1:
         print("\nMore data would help most here:\n")
         rows = [
             (label(w["state"]), label(w["action"]), number(w["transitions"]))

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_q.methods.model import Model, stretches
+from stream_q.methods.chain import Chain, evaluate, finish, tolerance_for
+from stream_q.methods.model import HIGHEST_GAMMA, Model, stretches
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers
-from stream_q.methods.solver import Chain, evaluate, finish, places_of
+from stream_q.methods.solver import places_of
 
-_DENSE, _SWEEPS, _TOLERANCE = 1200, 20_000, 1e-11
-# Few outcomes can hide a rare one, so each node is given one more, this far off by the value span.
-_UNSEEN = 0.5
+_TOLERANCE = 1e-11
 
 
 class Links(NamedTuple):
@@ -20,6 +19,7 @@ class Links(NamedTuple):
     nodes: Integers
     outcomes: Integers  # places in the model
     sums: Floats  # of the part of that outcome that it may use
+    weights: Floats
 
     @classmethod
     def join(cls, parts: Sequence["Links"]) -> "Links":
@@ -30,7 +30,8 @@ class Estimate(NamedTuple):
     value: float
     values: Floats  # by node
     visits: Floats  # how often each node is met, discounted
-    counts: Floats  # the outcomes that each node has
+    counts: Floats  # the outcomes that each node has, in effect
+    stays: Floats  # how often a node follows itself, once it is met
     links: Links
     pull: Floats  # of each link's outcomes on the value, for each unit of reward
     offsets: Floats  # what else than its reward makes each link's outcome better than expected
@@ -41,7 +42,9 @@ def policy_links(model: Model, held_out: Floats, cells: Integers) -> Links:
     acting, tried = places_of(model, cells)
     outcomes, nodes = model.outcomes_of(tried), acting.repeat(model.lengths[tried])
     kept = held_out[0, outcomes] > 0
-    return Links(nodes[kept], outcomes[kept], held_out[:, outcomes[kept]])
+    # An action that was tried more often has more outcomes, and must not count more for that.
+    weights = 1 / model.counts[tried].repeat(model.lengths[tried])
+    return Links(nodes[kept], outcomes[kept], held_out[:, outcomes[kept]], weights[kept])
 
 
 def logged_links(model: Model, nodes: Integers) -> Links:
@@ -52,25 +55,52 @@ def logged_links(model: Model, nodes: Integers) -> Links:
     states = np.where(lengths[states] > 0, states, np.bincount(model.states, model.counts).argmax())
     lengths = lengths[states]
     outcomes = stretches(np.searchsorted(by_outcome, states), lengths)
-    return Links(nodes.repeat(lengths), outcomes, model.sums[:, outcomes])
+    return Links(nodes.repeat(lengths), outcomes, model.sums[:, outcomes], np.ones(len(outcomes)))
+
+
+def hedged(model: Model, own: Links, outcomes: float) -> Links:
+    """With the logged behaviour in every node, as if it were so many more outcomes.
+
+    Or else a rare state whose only outcome led back to it would be a trap.
+    """
+    logged = logged_links(model, np.arange(FIRST_STATE, model.size))
+    counts = np.bincount(own.nodes, own.sums[0], model.size)
+    wanted = np.where(counts > 0, outcomes, 1.0)[logged.nodes]
+    own = own._replace(weights=_shares(model, own) * counts[own.nodes])
+    logged = logged._replace(weights=_shares(model, logged) * wanted)
+    return Links.join([own, Links._make(each[..., wanted > 0] for each in logged)])
 
 
 def estimate(model: Model, links: Links, starts: Floats) -> Estimate:
     """`starts` is the share of episodes that begin in each node."""
-    size, targets = model.size, model.nodes[links.outcomes]
-    counts = np.bincount(links.nodes, links.sums[0], size).astype(float)
-    rewards = np.bincount(links.nodes, links.sums[1], size) / np.maximum(counts, 1e-300)
-    weights = model.gamma * links.sums[0] / counts[links.nodes]
-    values = _solved(Chain(rewards, links.nodes, targets, weights))
-    visits = np.maximum(_solved(Chain(starts, targets, links.nodes, weights)), 0.0)
+    shares = _shares(model, links)
+    concentration = np.bincount(links.nodes, shares**2 * links.sums[0], model.size)
+    counts = np.divide(1, concentration, out=np.zeros(model.size), where=concentration > 0)
+    chain = _chain(model, links, model.gamma)
+    values, targets = _solved(chain), chain.targets
+    visits = np.maximum(_solved(Chain(starts, targets, links.nodes, chain.weights)), 0.0)
     visits[:FIRST_STATE] = 0.0
-    pull = (visits / np.maximum(counts, 1.0))[links.nodes]
+    pull = visits[links.nodes] * shares * np.minimum(counts, 1.0)[links.nodes]
     offsets = model.gamma * values[targets] - values[links.nodes]
-    return Estimate(float(starts @ values), values, visits, counts, links, pull, offsets)
+    loops = np.bincount(links.nodes, chain.weights * (targets == links.nodes), model.size)
+    stays = loops / (1 - loops)
+    return Estimate(float(starts @ values), values, visits, counts, stays, links, pull, offsets)
+
+
+def _shares(model: Model, links: Links) -> Floats:
+    """Of its node's value, for one of each link's outcomes."""
+    totals = np.bincount(links.nodes, links.weights * links.sums[0], model.size)
+    return links.weights / totals[links.nodes]
+
+
+def _chain(model: Model, links: Links, gamma: float) -> Chain:
+    shares = _shares(model, links)
+    rewards = np.bincount(links.nodes, shares * links.sums[1], model.size).astype(float)
+    return Chain(rewards, links.nodes, model.nodes[links.outcomes], gamma * shares * links.sums[0])
 
 
 def _solved(chain: Chain) -> Floats:
-    return finish(evaluate(chain, chain.base, _TOLERANCE, _SWEEPS, _DENSE))
+    return finish(evaluate(chain, chain.base, tolerance_for(_TOLERANCE, chain.base))).values
 
 
 def noise(model: Model, *signed: tuple[int, Estimate]) -> float:
@@ -92,6 +122,10 @@ def noise(model: Model, *signed: tuple[int, Estimate]) -> float:
     return max(variance + float(shared.sum()), 0.0)
 
 
-def unseen(each: Estimate, span: float) -> Floats:
-    """By node, how much of the value could hang on outcomes that are too rare to have shown."""
-    return each.visits * _UNSEEN * span / (each.counts + 1)
+def undiscounted(model: Model, each: Estimate, starts: Floats, steps: int | None) -> float:
+    """The plain return of an episode, of at most so many steps."""
+    chain = _chain(model, each.links, 1.0 if steps else HIGHEST_GAMMA)
+    values = np.zeros(model.size) if steps else _solved(chain)
+    for _ in range(min(steps or 0, round(1 / (1 - HIGHEST_GAMMA)))):
+        values = chain.step(values)
+    return float(starts @ values)

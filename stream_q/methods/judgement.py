@@ -1,7 +1,7 @@
-"""Whether a policy would beat the behaviour in the data."""
+"""Whether a policy would beat the behaviour in the data, if the state is the whole truth."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,17 +11,21 @@ from stream_q.methods.estimate import (
     Estimate,
     Links,
     estimate,
+    hedged,
     logged_links,
     noise,
     policy_links,
-    unseen,
+    undiscounted,
 )
 from stream_q.methods.model import Model
 from stream_q.methods.outcomes import END, FIRST_STATE, Floats, Integers
 
 _INTERVAL, _VERDICT = 1.645, 2.0  # standard errors
-_LEAST_SUPPORT, _LEAST_OUTCOMES = 0.5, 30
+_LEAST_SUPPORT, LEAST_OUTCOMES = 0.5, 30
 _ADVICE = 5
+_UNSEEN = 0.5  # of the span of values, by which an outcome that has not shown yet may be off
+_HEDGE = 0.25  # outcomes
+_LEAST_REPEATS = 100  # that all went alike, before a world is taken to have no chance in it
 
 Verdict = Literal["better", "worse", "not enough evidence"]
 
@@ -39,60 +43,178 @@ class Gap(NamedTuple):
 
 
 class Interval(NamedTuple):
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
+    value: float
+    low: float
+    high: float
 
 
-class Judgement(NamedTuple):
-    policy: Interval
-    logged: Interval
-    support: float
-    verdict: Verdict
-    gaps: list[Gap]  # where more data would help the most
+def has_no_chance(model: Model) -> bool:
+    """Then no luck can flatter a policy, so it may be scored on what taught it."""
+    return float(np.sum(model.counts - 1)) >= _LEAST_REPEATS and not _varying(model).any()
 
 
-def judge(model: Model, trials: Sequence[Trial], starts: Floats, *, per_step: bool) -> Judgement:
+class Judgement:
     """Where the data has nothing on the policy's action, the logged behaviour stands in for it.
 
-    What it does there could be as bad or as good as anything seen, which widens the interval.
+    `starts` is the share of episodes that begin in each node, or of steps if none ever ends.
     """
-    every = np.arange(FIRST_STATE, model.size)
+
+    def __init__(
+        self, model: Model, trials: Sequence[Trial], starts: Floats, *, ends: bool
+    ) -> None:
+        self._model, self._starts, self._ends = model, starts, ends
+        self.policy, self._covered = _of_policy(model, trials, starts)
+        self.logged = estimate(
+            model, logged_links(model, np.arange(FIRST_STATE, model.size)), starts
+        )
+        self._shortfall = 0.0
+        covered = self._covered
+        self.support = float(self.policy.visits[covered].sum() / self.policy.visits.sum())
+        self._span = _span(model, self.policy, self.logged)
+
+    @property
+    def lead(self) -> float:
+        return self.policy.value - self.logged.value
+
+    def allow_for_new_starts(
+        self, left_out: Iterable[tuple[Integers, Integers]], count: int
+    ) -> None:
+        """For a policy that is scored on what taught it, and so knows every start in the data.
+
+        Starts that came once stand for those that are yet to come (Good and Turing). `left_out`
+        has some of them, with the cells of a policy that never saw their episodes.
+        """
+        losses = [np.zeros(0)]
+        for nodes, cells in left_out:
+            if len(nodes):
+                values = _of_policy(self._model, [Trial(cells, self._model.sums)], self._starts)[0]
+                known = np.where(cells[nodes] >= 0, values.values[nodes], self.logged.values.min())
+                losses.append(np.maximum(self.policy.values[nodes] - known, 0) / count)
+        each = np.concatenate(losses)
+        self._shortfall = float(each.sum() + _INTERVAL * np.sqrt(each @ each))
+
+    def verdict(self) -> tuple[Verdict, str | None]:
+        """Also returns why the evidence is not enough."""
+        if self._model.counts.sum() < LEAST_OUTCOMES:
+            return "not enough evidence", f"There are fewer than {LEAST_OUTCOMES} transitions."
+        if self.support < _LEAST_SUPPORT:
+            return "not enough evidence", (
+                f"The data covers only {self.support:.0%} of the policy's steps. Let it be tried "
+                "where it differs from the logged behaviour."
+            )
+        down, up = self._margins(_VERDICT, (1, self.policy), (-1, self.logged))
+        if self.lead > down + 1e-9 * self._span:
+            return "better", None
+        if -self.lead > up + 1e-9 * self._span:
+            return "worse", None
+        return "not enough evidence", "The difference could be chance. More transitions would help."
+
+    def interval(self, of: Estimate) -> Interval:
+        down, up = self._margins(_INTERVAL, (1, of))
+        scale = 1.0 if self._ends else 1 - self._model.gamma
+        return Interval(scale * of.value, scale * (of.value - down), scale * (of.value + up))
+
+    def without_discount(self, time_limit: int | None) -> tuple[float, float]:
+        """The returns of the policy and of the logged behaviour."""
+        policy, logged = (
+            undiscounted(self._model, each, self._starts, time_limit)
+            for each in (self.policy, self.logged)
+        )
+        return policy, logged
+
+    def rarest_seen(self) -> float:
+        """One in so many: the chance of an outcome that would have shown 19 times in 20."""
+        return max(float(self.policy.counts[self._covered & (self.policy.visits > 0)].sum()) / 3, 1)
+
+    def gaps(self) -> list[Gap]:
+        """Where more data would help the most."""
+        counts = np.where(self._covered, self.policy.counts, 0)
+        wanting = self.policy.visits / np.sqrt(counts + 0.1)
+        nodes = np.argsort(-wanting, kind="stable")[:_ADVICE].tolist()
+        return [Gap(node, float(counts[node])) for node in nodes if wanting[node] > 0]
+
+    def _margins(self, sigmas: float, *signed: tuple[int, Estimate]) -> tuple[float, float]:
+        """How far below and above a sum or difference of estimates the truth may lie."""
+        variance = noise(self._model, *signed) + self._start_variance(signed)
+        variance += sum(self._unseen(each) for _, each in signed)
+        margin = sigmas * math.sqrt(variance)
+        has_policy = any(each is self.policy for _, each in signed)
+        margin += self._blindness() if has_policy else 0.0
+        # A rare outcome that was seen a few times may be commoner than that by more than a bell
+        # curve allows, by about so many more of it (as in the upper limit of a Poisson count).
+        pulls = _pulls(self._model, signed)
+        more = (sigmas**2 + 2) / 3
+        down, up = (more * _lopsided(side * pulls[0], pulls[1]) for side in (-1, 1))
+        return margin + down + (self._shortfall if has_policy else 0.0), margin + up
+
+    def _unseen(self, each: Estimate) -> float:
+        """The variance that outcomes add which are too rare to have shown."""
+        # In a node that mostly leads back to itself, such an outcome can still come only once.
+        chances = 1 / (each.counts + 1)
+        doubts = each.visits * chances / (1 + each.stays * chances) * _UNSEEN * self._span
+        return float(doubts @ doubts) * _chanciness(self._model)
+
+    def _blindness(self) -> float:
+        """Errors where there is no data may all lean one way, so they add up.
+
+        There the policy's action may differ from the logged one as much as it does elsewhere.
+        """
+        model, policy, covered = self._model, self.policy, self._covered
+        q = model.rewards + model.gamma * model.expected(policy.values)
+        usual = np.bincount(model.states, model.counts * q, model.rows) / np.maximum(
+            np.bincount(model.states, model.counts, model.rows), 1e-300
+        )
+        apart = np.abs(policy.values - usual[model.node_states])[covered]
+        typical = np.average(apart, weights=policy.visits[covered] + 1e-300) if len(apart) else 0.0
+        unsure = self._span * (1 - self.support) / 4
+        return float(policy.visits[~covered].sum() * min(typical + unsure, self._span / 4))
+
+    def _start_variance(self, signed: Sequence[tuple[int, Estimate]]) -> float:
+        """Where episodes start was counted too."""
+        model, starts = self._model, self._starts
+        if not self._ends:
+            return 0.0
+        episodes = max(float(model.sums[0][model.nodes == END].sum()), model.counts.sum() / 200, 1)
+        values = sum(sign * each.values for sign, each in signed)
+        return float(starts @ (values - starts @ values) ** 2) / episodes
+
+
+def _of_policy(
+    model: Model, trials: Sequence[Trial], starts: Floats
+) -> tuple[Estimate, NDArray[np.bool_]]:
+    """Also returns in which nodes the data covers its action."""
     own = Links.join([policy_links(model, each.held_out, each.cells) for each in trials])
     covered = np.bincount(own.nodes, minlength=model.size) > 0
-    policy = estimate(model, Links.join([own, logged_links(model, every[~covered[every]])]), starts)
-    logged = estimate(model, logged_links(model, every), starts)
-    known = np.append(np.zeros(FIRST_STATE, bool), np.isin(model.node_states[every], model.states))
+    doubt = 0.0 if has_no_chance(model) else _HEDGE * _chanciness(model)
+    return estimate(model, hedged(model, own, doubt), starts), covered
 
-    span = _span(model, policy, logged)
-    doubts = np.where(covered, unseen(policy, span), policy.visits * span)
-    logged_doubts = np.where(known, unseen(logged, span), logged.visits * span)
-    uncovered = _blind(policy, covered, span)
 
-    def margin(sigmas: float, variance: float, *parts: Floats) -> float:
-        return sigmas * math.sqrt(variance + sum(float(part @ part) for part in parts))
+def _chanciness(model: Model) -> float:
+    """The share of cells in which a further try could bring something new."""
+    repeated = np.count_nonzero(model.counts > 1.5)
+    return min(float(np.count_nonzero(_varying(model)) + 1) / (repeated + 1), 1.0)
 
-    begun = _start_variances(model, starts, policy, logged, per_step)
-    own_margin = margin(_INTERVAL, noise(model, (1, policy)) + begun[0], doubts) + uncovered
-    logged_margin = margin(_INTERVAL, noise(model, (1, logged)) + begun[1], logged_doubts)
-    apart = noise(model, (1, policy), (-1, logged)) + begun[2]
-    lead = policy.value - logged.value
-    needed = margin(_VERDICT, apart, doubts, logged_doubts) + uncovered
-    support = float(policy.visits[covered].sum() / policy.visits.sum())
-    verdict: Verdict = "not enough evidence"
-    enough = support >= _LEAST_SUPPORT and model.counts.sum() >= _LEAST_OUTCOMES
-    if enough and abs(lead) > needed + 1e-9 * span:
-        verdict = "better" if lead > 0 else "worse"
 
-    def interval(centre: float, width: float) -> Interval:
-        scale, (least, most) = 1 - model.gamma if per_step else 1.0, model.value_range
-        return Interval(*(scale * min(max(centre + s * width, least), most) for s in (0, -1, 1)))
+def _varying(model: Model) -> NDArray[np.bool_]:
+    """By tried cell, whether its outcomes have differed."""
+    return (model.lengths > 1) | (model.deviations(np.zeros(model.size)) > 0)
 
-    intervals = interval(policy.value, own_margin), interval(logged.value, logged_margin)
-    wanting = policy.visits / np.sqrt(np.where(covered, policy.counts, 0) + 0.1)
-    nodes = np.argsort(-wanting, kind="stable")[:_ADVICE].tolist()
-    gaps = [Gap(n, float(policy.counts[n] * covered[n])) for n in nodes if wanting[n] > 0]
-    return Judgement(*intervals, support, verdict, gaps)
+
+def _pulls(model: Model, signed: Sequence[tuple[int, Estimate]]) -> tuple[Floats, Floats]:
+    """For each outcome: what one more of it would add to the total, and how often it was seen."""
+    pulls: Floats = np.zeros(len(model.nodes))
+    for sign, each in signed:
+        weights, totals, _ = each.links.sums
+        surprises = totals / weights + each.offsets
+        pulls += np.bincount(each.links.outcomes, sign * each.pull * surprises, len(pulls))
+    return pulls, model.sums[0]
+
+
+def _lopsided(pulls: Floats, counts: Floats) -> float:
+    """The typical size of the pulls that make the total's distribution lean to this side."""
+    scale = float(np.abs(pulls).max(initial=0)) or 1.0
+    squares = counts * (pulls / scale) ** 2
+    return max(float(squares @ pulls) / (float(squares.sum()) or 1.0), 0.0)
 
 
 def _span(model: Model, *estimates: Estimate) -> float:
@@ -100,20 +222,4 @@ def _span(model: Model, *estimates: Estimate) -> float:
     rewards = model.sums[1] / model.sums[0]
     targets = [rewards + model.gamma * each.values[model.nodes] for each in estimates]
     spread = np.sqrt(np.maximum(model.sums[2] / model.sums[0] - rewards**2, 0)).max()
-    return float(max(np.ptp(each) for each in targets) + 2 * spread)
-
-
-def _blind(policy: Estimate, covered: NDArray[np.bool_], span: float) -> float:
-    """Errors where there is no data may all lean one way, so they add up and do not average out."""
-    return float(policy.visits[~covered].sum()) * span / 4
-
-
-def _start_variances(
-    model: Model, starts: Floats, policy: Estimate, logged: Estimate, per_step: bool
-) -> list[float]:
-    """Where episodes start was counted too: for the policy, the logged, and their difference."""
-    if per_step:
-        return [0.0] * 3
-    episodes = max(float(model.sums[0][model.nodes == END].sum()), model.counts.sum() / 200, 1.0)
-    each = (policy.values, logged.values, policy.values - logged.values)
-    return [float(starts @ (values - starts @ values) ** 2) / episodes for values in each]
+    return float(max(max(np.ptp(each) for each in targets), 2 * spread))

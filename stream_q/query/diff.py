@@ -33,6 +33,12 @@ def diff(a: TableAt, b: TableAt, limit: int = 10) -> dict[str, Any]:
     """The states whose best action differs, most visited first, and the largest value changes."""
     if limit < 0:
         raise UsageError("The limit must be at least 0.")
+    if a.settings.bins != b.settings.bins:
+        raise UsageError(
+            f"Tables {a.name!r} and {b.name!r} have different bins, so their states cannot be "
+            "compared. Ask both about a reading with `stream-q best`, or compare their worth with "
+            "`stream-q evaluate`."
+        )
     states = list(dict.fromkeys([*a.states, *b.states]))
     actions = list(dict.fromkeys([*a.actions, *b.actions]))
     (q_a, visits_a), (q_b, visits_b) = (_aligned(side, states, actions) for side in (a, b))

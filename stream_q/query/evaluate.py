@@ -1,5 +1,6 @@
 """Would this policy beat what we do now? It is never scored on the transitions that taught it."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
@@ -9,12 +10,21 @@ from stream_q.core.labels import Label
 from stream_q.core.numbering import Numbering
 from stream_q.core.policy import tried
 from stream_q.core.settings import Settings
-from stream_q.methods.judgement import Interval, Judgement, Trial, Verdict, judge
+from stream_q.core.transitions import DONE
+from stream_q.methods import assumptions, returns
+from stream_q.methods.judgement import (
+    LEAST_OUTCOMES,
+    Interval,
+    Judgement,
+    Trial,
+    Verdict,
+    has_no_chance,
+)
 from stream_q.methods.model import HIGHEST_GAMMA, Model
-from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers
+from stream_q.methods.outcomes import END, FIRST_STATE, Floats, Integers
 from stream_q.methods.solver import best_cells
 from stream_q.methods.table import Table
-from stream_q.query import control, held_out
+from stream_q.query import control, held_out, suspects
 from stream_q.store import database, journal, labels, moments, planning
 from stream_q.store.live import current
 from stream_q.store.moments import When
@@ -22,7 +32,14 @@ from stream_q.store.moments import When
 if TYPE_CHECKING:
     from stream_q.files.logs_in import Log
 
-_NOTHING = Judgement(Interval(), Interval(), 0.0, "not enough evidence", [])
+_UNDECIDED: Verdict = "not enough evidence"
+_NO_TRANSITIONS = "The table has no transitions to score it on. Give a log with --on."
+_ONE_ACTION = (
+    "The data has only one action in each state, so there is nothing to compare it with. "
+    "Try other actions now and then."
+)
+_SHORT_TRIAL = "The trial is too short to show a difference. Let it run on."
+_MISFIT = 4.0  # standard errors
 
 
 class Wanted(TypedDict):
@@ -36,6 +53,8 @@ class Evaluation(TypedDict):
     applied: int
     transitions: int  # that it was scored on
     measure: str
+    gamma: float
+    observed: float | None  # the logged episodes' mean return, or the mean reward if none ends
     value: float | None
     low: float | None
     high: float | None
@@ -45,6 +64,7 @@ class Evaluation(TypedDict):
     support: float
     logged_actions: int  # the most that the data has in any one state
     verdict: Verdict
+    because: str | None  # why the evidence is not enough
     more_data: list[Wanted]
     trial: control.Trial | None  # of a controller; its verdict beats the estimate's
     notes: list[str]
@@ -58,7 +78,7 @@ def evaluate(
     *,
     skip_bad: bool = False,
 ) -> Evaluation:
-    """From the table's own journal, or from another log. `docs/planning.md` explains each key."""
+    """From the table's own journal, or from another log. `docs/methods.md` explains each key."""
     with database.reading(Path(data)) as db:
         stored = current(db, table)
         moment = moments.resolve(stored, at)
@@ -79,50 +99,140 @@ def evaluate(
             if on:
                 notes.append("So the table is scored on its own journal, a part at a time.")
             evidence = held_out.from_journal(stored, moment)
-    found, wanted, most_tried = _NOTHING, [], 0
-    if evidence.size:
-        gamma = settings.gamma if evidence.ends else HIGHEST_GAMMA
-        model = Model(evidence.outcomes, len(states.labels), gamma)
-        trials = [Trial(_policy(model, p.table, settings), p.sums) for p in evidence.parts()]
-        found = judge(model, trials, _starts(model, evidence), per_step=not evidence.ends)
-        actions, chosen = [*settings.actions, None], _policy(model, learned, settings)
-        most_tried = int(np.bincount(model.states).max())
-        wanted = [
-            Wanted(
-                state=states.labels[model.node_states[node]],
-                action=actions[chosen[node] % model.width if chosen[node] >= 0 else -1],
-                transitions=round(count),
-            )
-            for node, count in found.gaps
-        ]
-    return Evaluation(
+    found = Evaluation(
         table=table,
         applied=moment.applied,
         transitions=evidence.size,
         measure="discounted return" if evidence.ends else "reward per step",
-        value=found.policy.value,
-        low=found.policy.low,
-        high=found.policy.high,
-        logged=found.logged.value,
-        logged_low=found.logged.low,
-        logged_high=found.logged.high,
-        support=found.support,
-        logged_actions=most_tried,
-        verdict=_measured(trial)
-        if trial
-        else found.verdict
-        if most_tried > 1
-        else _NOTHING.verdict,
+        gamma=settings.gamma,
+        observed=None,
+        value=None,
+        low=None,
+        high=None,
+        logged=None,
+        logged_low=None,
+        logged_high=None,
+        support=0.0,
+        logged_actions=0,
+        verdict=_UNDECIDED,
+        because=_NO_TRANSITIONS,
         trial=trial,
-        more_data=wanted,
+        more_data=[],
         notes=notes,
     )
+    if evidence.size:
+        _estimate(found, evidence, learned, settings, states.labels)
+    if trial:
+        found["verdict"] = _measured(trial)
+        found["because"] = _SHORT_TRIAL if found["verdict"] == _UNDECIDED else None
+    return found
+
+
+def _estimate(
+    found: Evaluation,
+    evidence: held_out.Evidence,
+    learned: Table,
+    settings: Settings,
+    states: list[Label],
+) -> None:
+    model = Model(
+        evidence.outcomes, len(states), settings.gamma if evidence.ends else HIGHEST_GAMMA
+    )
+    chosen, records = _policy(model, learned, settings), evidence.records
+    judgement = _judge(evidence, model, chosen, settings)
+    found["support"] = judgement.support
+    found["logged_actions"] = int(np.bincount(model.states).max())
+    found["observed"] = returns.observed(records, evidence.episodes)
+    found["verdict"], found["because"] = judgement.verdict()
+    least, most = returns.possible(records, model.gamma if evidence.ends else 0.0)
+    policy, logged = map(judgement.interval, (judgement.policy, judgement.logged))
+    if doubt := _broken_assumption(evidence, model, judgement, settings):
+        policy = Interval(policy.value, least, most)
+    if doubt or found["logged_actions"] == 1:
+        found["verdict"], found["because"] = _UNDECIDED, doubt or _ONE_ACTION
+    found["value"], found["low"], found["high"] = np.clip(policy, least, most).tolist()
+    logged_figures = np.clip(logged, least, most).tolist()
+    found["logged"], found["logged_low"], found["logged_high"] = logged_figures
+    actions = [*settings.actions, None]
+    found["more_data"] = [
+        Wanted(
+            state=states[model.node_states[node]],
+            action=actions[chosen[node] % model.width if chosen[node] >= 0 else -1],
+            transitions=round(count),
+        )
+        for node, count in ([] if doubt else judgement.gaps())
+    ]
+    if found["verdict"] != _UNDECIDED and not found["trial"]:
+        found["notes"] += _caveats(evidence, model, judgement)
+
+
+def _judge(
+    evidence: held_out.Evidence, model: Model, chosen: Integers, settings: Settings
+) -> Judgement:
+    starts, states = _starts(model, evidence), evidence.records["state"]
+    if not has_no_chance(model):
+        trials = [Trial(_policy(model, p.table, settings), p.sums) for p in evidence.parts()]
+        return Judgement(model, trials, starts, ends=evidence.ends)
+    judgement = Judgement(model, [Trial(chosen, model.sums)], starts, ends=evidence.ends)
+    surplus = np.maximum(evidence.surplus(model.rows), 0)
+    is_rare_start = (evidence.episodes.previous < 0) & (surplus[states] == 1)
+    if evidence.ends and is_rare_start.any():
+        left_out = (
+            (FIRST_STATE + np.unique(states[is_rare_start & rows]), _policy(model, table, settings))
+            for table, _, rows in evidence.parts()
+            if rows is not None
+        )
+        judgement.allow_for_new_starts(left_out, int(surplus.sum()))
+    return judgement
+
+
+def _broken_assumption(
+    evidence: held_out.Evidence, model: Model, judgement: Judgement, settings: Settings
+) -> str | None:
+    records, gamma = evidence.records, model.gamma
+    cells = records["state"].astype(np.int64) * model.width + records["action"]
+    onward = np.where(records["end"] == DONE, END, records["next_state"] + FIRST_STATE)
+    rewards, estimates = records["reward"], (judgement.policy, judgement.logged)
+    outcomes = np.array([rewards, *(rewards + gamma * each.values[onward] for each in estimates)])
+    candidates = list(suspects.suspects(evidence, cells, settings))
+    actions = records["action"].astype(np.int64)
+    if culprit := assumptions.culprit(cells, actions, outcomes, candidates):
+        return culprit.complaint
+    if not evidence.ends or settings.half_life:
+        return None
+    values = judgement.logged.values[FIRST_STATE:]
+    real, expected = returns.discounted(records, evidence.episodes, values, gamma)
+    error = np.std(real - expected) / len(real) ** 0.5 + 1e-6 * np.abs(real).mean()
+    if len(real) < LEAST_OUTCOMES or abs(np.mean(real - expected)) <= _MISFIT * error:
+        return None
+    return (
+        f"The state hides something that matters: by the counts the logged episodes should have "
+        f"returned {expected.mean():.4g}, and they returned {real.mean():.4g}. "
+        f"{suspects.remedy(settings)}"
+    )
+
+
+def _caveats(evidence: held_out.Evidence, model: Model, judgement: Judgement) -> Iterator[str]:
+    if evidence.ends and model.gamma < HIGHEST_GAMMA:
+        limit = returns.time_limit(evidence.records, evidence.episodes)
+        policy, logged = judgement.without_discount(limit)
+        if (policy - logged) * judgement.lead < 0:
+            yield (
+                f"Without discounting, the verdict turns round: the policy earns {policy:.4g} an "
+                f"episode, and the logged behaviour {logged:.4g}. So gamma {model.gamma:g} decides "
+                "it. If later rewards count as much, retrain with a higher --gamma."
+            )
+    if judgement.lead > 0:
+        yield (
+            "No log can show a catastrophe that it does not hold. One that comes less than once "
+            f"in {judgement.rarest_seen():,.0f} of the policy's steps may well be missing."
+        )
 
 
 def _measured(trial: control.Trial) -> Verdict:
     if (trial["low"] or 0) > 0:
         return "better"
-    return "worse" if (trial["high"] or 0) < 0 else _NOTHING.verdict
+    return "worse" if (trial["high"] or 0) < 0 else _UNDECIDED
 
 
 def _policy(model: Model, table: Table, settings: Settings) -> Integers:

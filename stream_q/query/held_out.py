@@ -1,47 +1,91 @@
 """Transitions to score a policy on, each with a table that has not learned from it."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import compress
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core import traits
 from stream_q.core.events import Moment, Passes
 from stream_q.core.labels import order
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import PLAN, Settings
-from stream_q.core.transitions import FACT, Batch, actions_in, to_batch
-from stream_q.methods.outcomes import Floats, Outcomes
+from stream_q.core.transitions import Batch, actions_in, to_batch
+from stream_q.methods.outcomes import Floats, Integers, Outcomes
 from stream_q.methods.plan import Plan
+from stream_q.methods.returns import Episodes
 from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Table
+from stream_q.query import overlap
 from stream_q.store import journal, labels, lineage, planning, replay
 from stream_q.store.database import Stored
+from stream_q.store.segments import RUN, Segment
 
 if TYPE_CHECKING:
     from stream_q.files.logs_in import Log
 
 _FOLDS = 10
-_BLOCK = 50  # a long episode goes to the folds so many steps at a time
-_ALIKE = 50  # so many transitions in a row that are also in the journal are taken to be from it
+_BLOCK = 50  # where episodes are few, they go to the folds so many steps at a time
 _CHUNK = 200_000
 
 
 class Part(NamedTuple):
     table: Table
     sums: Floats  # of the outcomes that it has not seen
+    rows: NDArray[np.bool_] | None = None  # which those are, if it has seen the others
+
+
+class History(NamedTuple):
+    batch: Batch
+    senders: Integers  # of each transition, as a place in `names`
+    names: list[str]
+    readings: bytes
+
+    def only(self, chosen: NDArray[np.bool_]) -> "History":
+        lines = compress(self.readings.splitlines(keepends=True), chosen.tolist())
+        return History(self.batch.only(chosen), self.senders[chosen], self.names, b"".join(lines))
 
 
 class Evidence:
     def __init__(
-        self, batch: Batch, outcomes: Outcomes, parts: Callable[[], Iterable[Part]]
+        self, history: History, outcomes: Outcomes, parts: Callable[[], Iterable[Part]]
     ) -> None:
-        self._records, self.outcomes, self.parts = batch.records, outcomes, parts
-        self.size, self.ends = batch.size, bool(batch.records["end"].any())
+        self.records, self.outcomes, self.parts = history.batch.records, outcomes, parts
+        self.senders, self.names, self._readings = history.senders, history.names, history.readings
+        self.size, self.ends = len(self.records), bool(self.records["end"].any())
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        """A file's rows may follow each other, or only those of one device among them."""
+        sources = [traits.detached(name)[0] for name in self.names]
+        whole_files = np.unique(sources, return_inverse=True)[1][self.senders]
+        ways = [whole_files] if sources == self.names else [whole_files, self.senders]
+        return max((Episodes.of(self.records, each) for each in ways), key=attrgetter("links"))
+
+    @property
+    def bin_halves(self) -> list[Integers] | None:
+        """For each field of the readings, whether it was above the mean of its state."""
+        lines = [line or b"[null]" for line in self._readings.splitlines()]
+        readings = [each[0] for each in json.loads(b"[%s]" % b",".join(lines))]
+        if len(readings) != self.size or not all(readings):
+            return None
+        states = self.records["state"]
+        counts = np.maximum(np.bincount(states), 1)
+        columns = (np.array(column) for column in zip(*readings, strict=True))
+        return [
+            (column > (np.bincount(states, column) / counts)[states]).astype(np.int64)
+            for column in columns
+            if column.dtype.kind in "if"
+        ]
 
     def surplus(self, rows: int) -> Floats:
         """For each state, the steps that left it less those that arrived and went on."""
-        records = self._records
+        records = self.records
         arrived = np.bincount(records["next_state"][records["end"] == 0], minlength=rows)
         return (np.bincount(records["state"], minlength=rows) - arrived).astype(float)
 
@@ -58,12 +102,14 @@ class _Lesson(NamedTuple):
 def from_journal(stored: Stored, moment: Moment) -> Evidence:
     """Each tenth of the journal, with a table that has learned all the rest in the same way."""
     settings, spans = journal.settings_at(stored, moment), lineage.spans(stored, moment)
-    batch, lessons = _history(stored, spans)
+    history, lessons = _history(stored, spans)
+    batch = history.batch
     origin, rows = spans[0].origin.moment, labels.count(stored)
     start = replay.table_at(stored, origin).arrays()
     counted = planning.outcomes_at(stored, origin, settings.half_life).pack()
     ends = batch.records["end"] != 0
-    folds = (np.cumsum(ends) - ends + np.arange(batch.size) // _BLOCK) % _FOLDS
+    blocks = np.arange(batch.size) // _BLOCK if ends.sum() < 2 * _FOLDS else 0
+    folds = (np.cumsum(ends) - ends + blocks) % _FOLDS
     outcomes = _count(Outcomes(len(settings.actions), settings.half_life), batch)
 
     def parts() -> Iterator[Part]:
@@ -74,27 +120,33 @@ def from_journal(stored: Stored, moment: Moment) -> Evidence:
                 _plan(table, batch, folds != fold, Outcomes.unpack(counted), settings)
             else:
                 _learn(table, batch, folds != fold, lessons)
-            yield Part(table, outcomes.part(batch, folds == fold))
+            yield Part(table, outcomes.part(batch, folds == fold), folds == fold)
 
-    return Evidence(batch, outcomes, parts)
+    return Evidence(history, outcomes, parts)
 
 
-def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[Batch, list[_Lesson]]:
-    batches: list[Batch] = []
+def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[History, list[_Lesson]]:
+    segments: list[Segment] = []
     lessons: list[_Lesson] = []
     size = 0
     for origin, upto in spans:
         settings = origin.event.settings
         for item in journal.read(stored, origin.moment, upto):
             if isinstance(item, journal.Stretch):
-                batches.append(item.segment.batch)
+                segments.append(item.segment._replace(results=b""))
                 lessons.append(_Lesson(size, size := size + item.segment.size, settings))
                 continue
             settings = item.event.settings
             if isinstance(item.event, Passes):
                 times = round((item.moment.applied - item.event.origin) / item.event.span)
                 lessons += [_Lesson(max(size - item.event.span, 0), size, settings, True)] * times
-    return Batch.join(batches), lessons
+    whole = Segment.join(segments) if segments else Segment()
+    names: dict[str, int] = {}
+    by_run = [
+        names.setdefault(name, len(names)) for name in whole.senders.decode().split("\0")[:-1]
+    ]
+    senders = np.array(by_run, np.int64).repeat(np.frombuffer(whole.runs, RUN)["count"])
+    return History(Batch(whole.facts, whole.legal), senders, list(names), whole.readings), lessons
 
 
 def _learn(table: Table, batch: Batch, kept: NDArray[np.bool_], lessons: list[_Lesson]) -> None:
@@ -122,42 +174,23 @@ def from_log(
     from stream_q.files.logs_in import BadRow
     from stream_q.wire.shape import Shape
 
-    settings, batches = journal.settings_at(stored, moment), []
+    settings, batches, kinds = journal.settings_at(stored, moment), [], []
     actions = dict(settings.action_numbers)
     for chunk in log.chunks(Shape.of(settings)):
         for action in sorted(actions_in(chunk.rows), key=order):  # the table may not know them
             actions.setdefault(action, len(actions))
-        batch, refused = to_batch(chunk.rows, states, actions)
+        batch, refused = to_batch(chunk.rows, states, actions, binned=bool(settings.bins))
         for line, cause, _ in () if skip_bad else chunk.all_bad(refused):
             raise BadRow(log.place(line), cause)
         batches.append(batch)
-    whole = Batch.join(batches)
-    taught = _taught(whole, _history(stored, lineage.spans(stored, moment))[0])
-    batch = whole.only(~taught)
-    outcomes = _count(Outcomes(len(actions)), batch)
-    return Evidence(batch, outcomes, lambda: [Part(table, outcomes.sums)]), int(taught.sum())
-
-
-def _taught(log: Batch, history: Batch) -> NDArray[np.bool_]:
-    """Which of a log's transitions lie in a long run that the history has too."""
-    length, taught = min(_ALIKE, log.size, history.size), np.zeros(log.size + 1, np.int64)
-    if length:
-        begins = np.flatnonzero(np.isin(_prints(log, length), _prints(history, length)))
-        taught[begins] += 1
-        taught[begins + length] -= 1
-    return np.cumsum(taught)[:-1] > 0
-
-
-def _prints(batch: Batch, length: int) -> NDArray[np.uint64]:
-    """A hash of each run of so many transitions."""
-    hashes, odd = np.zeros(batch.size, np.uint64), np.uint64(0x9E3779B97F4A7C15)
-    for name in FACT.names or ():
-        column = np.ascontiguousarray(batch.records[name], float).view(np.uint64)
-        hashes = (hashes ^ column ^ column >> np.uint64(32)) * odd
-    runs = np.zeros(batch.size - length + 1, np.uint64)
-    for offset in range(length):
-        runs = (runs ^ runs >> np.uint64(29)) * odd + hashes[offset : offset + len(runs)]
-    return runs
+        kinds.append(chunk.kinds_without(refused))
+    names = [traits.attached("file/", each) for each in log.traits.kinds()]
+    readings = b"".join(each.readings for each in batches)
+    whole = History(Batch.join(batches), np.concatenate(kinds).astype(np.int64), names, readings)
+    taught = overlap.taught(whole.batch, _history(stored, lineage.spans(stored, moment))[0].batch)
+    own = whole.only(~taught)
+    outcomes = _count(Outcomes(len(actions)), own.batch)
+    return Evidence(own, outcomes, lambda: [Part(table, outcomes.sums)]), int(taught.sum())
 
 
 def _count(outcomes: Outcomes, batch: Batch) -> Outcomes:

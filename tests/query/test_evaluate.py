@@ -5,9 +5,11 @@ import pytest
 
 from stream_q import query
 from stream_q.files.logs_in import open_log
+from stream_q.jobs.retrain import retrain
+from tests.support import logs
 from tests.support.learning import evaluated, running, shown_policy, teach
 from tests.support.processes import run, run_json
-from tests.support.tasks import Task, random_task
+from tests.support.tasks import Task, random_task, ward
 
 TASK = random_task(5, noise=1)
 
@@ -65,3 +67,90 @@ def test_rows_of_another_log_that_taught_the_table_are_left_out(tmp_path):
             assert query.evaluate(data, on=log)["transitions"] == 1000
         with open_log(write(tmp_path / "same.jsonl", rows[:2000])) as log:
             assert query.evaluate(data, on=log)["value"] == query.evaluate(data)["value"]
+
+
+@pytest.mark.parametrize(
+    ("family", "because"),
+    [
+        (logs.mountain_car_in_coarse_bins, "finer bins"),
+        (logs.robots_in_a_column, "the column 'robot'"),
+        (logs.robots_in_two_files, "between the sources (file/0.csv, file/1.csv)"),
+        (logs.robots_unnamed, "The state hides something"),
+        (logs.aliased_states, "The state hides something"),
+        (logs.a_habit_that_changed_with_the_rewards, "changed over time"),
+    ],
+)
+def test_a_broken_assumption_is_named_and_gives_no_verdict(family, because):
+    found = logs.judged(family, 1)
+    assert (found["verdict"], found["holds"]) == ("not enough evidence", True)
+    assert because in found["because"]
+
+
+@pytest.mark.parametrize("family", [logs.idle_columns, logs.a_learners_own_log, logs.taxi])
+def test_where_nothing_is_hidden_a_better_policy_is_called_so(family):
+    if family is logs.taxi:
+        pytest.importorskip("gymnasium")
+    found = logs.judged(family, 1)
+    assert (found["verdict"], found["because"], found["holds"]) == ("better", None, True)
+    assert "catastrophe" in found["notes"][0]
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "npz", "joined"])
+def test_a_logs_other_columns_reach_it_in_every_form_and_through_retrain(data, tmp_path, form):
+    rows = logs.robots_in_a_column(0).files[0]
+    columns = dict(zip([*logs.COLUMNS, "robot"], map(list, zip(*rows, strict=True)), strict=True))
+    path = tmp_path / "log.npz"
+    if form == "csv":
+        logs.write(path, rows)
+    elif form == "parquet":
+        pyarrow = pytest.importorskip("pyarrow")
+        pytest.importorskip("pyarrow.parquet").write_table(pyarrow.table(columns), path)
+    elif form == "npz":
+        np.savez(path, **columns)
+    else:
+        names = [name for name in columns if form == "jsonl" or name != "next_state"]
+        lines = (json.dumps({name: columns[name][i] for name in names}) for i in range(len(rows)))
+        path.write_text("\n".join(lines))
+    run("train", path, "--data", data)
+    retrain(data, "default", "planned", {"method": "plan"})
+    assert "'robot'" in query.evaluate(data, "planned")["because"]
+
+
+def test_a_column_that_only_describes_the_outcome_is_not_blamed(data, tmp_path):
+    rows = [[*row, row[3] == 1] for row in TASK.log(TASK.uniform, 10_000, 0)]
+    run("train", logs.write(tmp_path / "log", rows), "--data", data, "--method", "plan")
+    assert query.evaluate(data)["verdict"] == "better"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_its_own_log_is_recognised_in_any_order(seed):
+    found = logs.judged(logs.its_own_log_sorted, seed)
+    assert (found["verdict"], "taught this table" in found["notes"][0]) == (
+        "not enough evidence",
+        True,
+    )
+
+
+def test_it_says_where_only_gamma_decides():
+    """It pays 1 to leave at once, and 20 to walk on for 40 steps."""
+    moves = [[[(1, s + 1, 20 * (s == 39), s == 39)]] * 2 for s in range(40)] + [
+        [[(1, 0, 0, True)]] * 2
+    ]
+    moves[0] = [[(1, 0, 1, True)], moves[0][1]]
+    task = Task(moves, [0])
+    with running(actions=2, method="plan") as (data, engine):
+        teach(engine, task.log(task.uniform, 20_000, 0))
+        found, text = query.evaluate(data), run("evaluate", "--data", data)
+    assert (found["verdict"], found["gamma"]) == ("better", 0.9)
+    assert found["observed"] == pytest.approx(10.5, abs=1)
+    assert "Gamma is 0.9. The logged episodes really returned 10" in text.stdout
+    assert "the verdict turns round: the policy earns 1 an episode" in text.stderr
+
+
+def test_an_interval_stays_within_the_possible_returns():
+    task, behaviour = ward(0, size=30, actions=5)
+    with running(actions=5, gamma=1, method="plan") as (data, engine):
+        teach(engine, task.log(behaviour, 20_000, 0))
+        few, many = query.evaluate(data, at=40), query.evaluate(data)
+    assert 0 <= few["low"] <= few["high"] <= 1
+    assert 0 < many["high"] - many["low"] < 0.15

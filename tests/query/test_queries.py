@@ -197,3 +197,10 @@ def test_plots_show_grids_comparisons_and_any_labels(nasty, tmp_path):
 )
 def test_history_knows_a_state_from_its_first_mention(small, state, at, known):
     assert query.history(small, "default", state, at)["known"] is known
+
+
+def test_tables_with_different_bins_are_not_compared_by_their_labels(data):
+    with offline(data, actions=2, bins={"t": {"edges": [20]}}) as learner:
+        learner.commit([18, 0, 1, 22, 0])
+    run("retrain", "--into", "finer", "--bin", "t=19,21", "--data", data)
+    assert "different bins" in run("diff", "finer", "--data", data, code=2).stderr

@@ -86,5 +86,5 @@ export function verdict(found) {
   } else if (found.value !== null) {
     details = `Its ${found.measure} is about ${figure(found.value)} (${interval(found)}), against ${figure(found.logged)}. The data covers ${share(found.support)} of its steps.`;
   }
-  paragraphs("verdict", [element("strong", says), details, element("span", `As of transition ${count(found.applied)}.`, { class: "soft" })]);
+  paragraphs("verdict", [element("strong", says), found.because, details, ...found.notes, element("span", `As of transition ${count(found.applied)}.`, { class: "soft" })]);
 }
