@@ -17,7 +17,7 @@ from stream_q.transport.mqtt.presence import Sighting, sightings
 from stream_q.transport.mqtt.scratch import Scratch, scratch
 from stream_q.transport.mqtt.session import NEVER, Session, new_client_id
 from stream_q.transport.mqtt.topics import DROPPED, Topics
-from stream_q.transport.mqtt.trial import Behaviour, try_out
+from stream_q.transport.mqtt.trial import FORGETFUL, Behaviour, try_out
 
 _VERSION = "$SYS/broker/version"
 _ECHOES = 5
@@ -97,6 +97,8 @@ def _redelivery(behaviour: Behaviour, accepted: bool) -> Finding:
         return Finding("redelivery", "ok", "as the standard says, so plain messages count once")
     detail = f"{behaviour.fault}, so a crash can double or reorder plain messages"
     fix = "use Mosquitto, or number the messages and serve with --at-least-once"
+    if behaviour.fault == FORGETFUL:
+        fix = "on Mosquitto, take out per_listener_settings true"
     return Finding("redelivery", "warning" if accepted else "failed", detail, fix)
 
 

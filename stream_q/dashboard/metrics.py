@@ -19,6 +19,7 @@ _COUNTERS = {
     "unlearned": "Observations of devices that keep teaching nothing",
     "episodes": "Episodes finished",
     "broker_dropped": "Messages that the broker dropped, over all its clients",
+    "broker_went_back": "Times that the broker came back from an older save",
     "sessions_lost": "Times that the broker lost the learner's session",
     "sessions_shared": "Times that a copy of the data folder used its session",
     "maybe_doubled": "Messages that an at-least-once broker sent again",
@@ -44,6 +45,7 @@ _OF_PARTITIONS = {
 }
 _OF_THE_FOLDER = (
     "broker_dropped",
+    "broker_went_back",
     "sessions_lost",
     "sessions_shared",
     "maybe_doubled",

@@ -10,7 +10,7 @@ from stream_q.core.errors import StreamQError
 from stream_q.store import database, guards
 from stream_q.store.database import Database
 
-_SESSION_KEYS = ("identity", "had_session", "runs", "subscription", "asked_for", "pieces")
+_SESSION_KEYS = ("identity", "had_session", "runs", "subscription", "asked_for", "pieces", "mark")
 
 
 def backup(data: Path, target: Path) -> dict[str, Any]:

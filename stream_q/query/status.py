@@ -20,6 +20,8 @@ _LOSSES = {
     "qos0": "messages came at QoS 0, where loss cannot be seen",
     "unlearned": 'observations taught nothing: each needs a "reward", and the next "step"',
     "broker_dropped": "messages dropped by the broker, over all its clients",
+    "broker_went_back": "times the broker went back in time, to an older save; plain messages "
+    "since that save may be lost or doubled",
     "sessions_lost": "times the broker lost the learner's session and its queue",
     "sessions_shared": "times a copy of this folder used its session, and took its messages",
     "maybe_doubled": "messages came again from a broker that is only at-least-once",

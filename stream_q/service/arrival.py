@@ -2,15 +2,16 @@
 
 import logging
 
+from stream_q.core.labels import printable
 from stream_q.service.config import Config
 from stream_q.service.leftovers import standing
 from stream_q.service.notices import Notices
 from stream_q.transport.errors import Refused
 from stream_q.transport.mqtt.broker import Broker
 from stream_q.transport.mqtt.link import connect
-from stream_q.transport.mqtt.presence import Owner, survey
+from stream_q.transport.mqtt.presence import Owner, Survey, survey
 from stream_q.transport.mqtt.session import Session
-from stream_q.transport.mqtt.trial import Behaviour, try_out
+from stream_q.transport.mqtt.trial import BLIND, FORGETFUL, Behaviour, try_out
 
 log = logging.getLogger("stream_q")
 
@@ -30,7 +31,10 @@ async def vet(broker: Broker, config: Config, session: Session, version5: bool) 
     ):
         raise Refused(f"{broker} takes no dot in a topic. Use names without dots.")
     if behaviour.fault and session.persistent and not config.at_least_once:
-        mend = f"Let this user read and write {topics.learner('#')}" if behaviour.blind else ""
+        mend = {
+            BLIND: f"Let this user read and write {topics.learner('#')}",
+            FORGETFUL: "On Mosquitto, take out `per_listener_settings true`, which does that",
+        }.get(behaviour.fault)
         raise Refused(
             f"On {broker} a crash could double or reorder plain messages: {behaviour.fault}. "
             f"{mend or 'Use Mosquitto'}, or accept that with --at-least-once. Numbered messages "
@@ -46,6 +50,7 @@ async def last_owner(
     behaviour: Behaviour,
     version5: bool,
     notices: Notices,
+    fleet: str | None,
 ) -> Owner | None:
     """Who had this session last. Raises Refused if a learner has it now.
 
@@ -60,6 +65,7 @@ async def last_owner(
                 "Another learner is online with this MQTT session, as happens when a copied "
                 "data folder is served. Stop it, or give this one its own --client-id."
             )
+        await _refuse_second_bridge(surveyed, session.name, fleet)
         if others.pop(session.client_id, None):  # release 0.1.0 showed the client id there
             await surveyed.forget(session.client_id)
     if left := sum(standing(seen).startswith("folder") for seen in others.values()):
@@ -69,3 +75,27 @@ async def last_owner(
             "learner, whose folder is gone or elsewhere. See `stream-q sessions`.",
         )
     return own.owner if own else None
+
+
+async def be_the_only_bridge(broker: Broker, config: Config, name: str, fleet: str) -> None:
+    """Once this one has shown itself, for a second that began at the same time."""
+    async with survey(broker, config.topics) as surveyed:
+        await _refuse_second_bridge(surveyed, name, fleet)
+
+
+async def abandoned_session(broker: Broker, config: Config, fleet: str) -> str | None:
+    """The client id of this fleet's earlier bridge. Raises Refused if that one is running."""
+    async with survey(broker, config.topics) as surveyed:
+        await _refuse_second_bridge(surveyed, "", fleet)
+        return next((s.client_id for s in surveyed.found if s.state.fleet == fleet), None)
+
+
+async def _refuse_second_bridge(surveyed: Survey, name: str, fleet: str | None) -> None:
+    for seen in surveyed.found if fleet else ():
+        is_rival = seen.name != name and seen.state.fleet == fleet and seen.state.online
+        if is_rival and await surveyed.answers(seen.name):
+            place = f" ({seen.owner.folder} on {seen.owner.host})" if seen.owner else ""
+            raise Refused(
+                f"Another bridge{printable(place)} forwards this broker to this fleet, and two "
+                "would double every transition. Run one bridge for each broker."
+            )

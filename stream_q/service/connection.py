@@ -65,6 +65,7 @@ def _portions(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
 
 class Connection(ABC, Generic[R]):
     _out: Link
+    fleet: str | None = None
 
     def __init__(
         self,
@@ -89,6 +90,7 @@ class Connection(ABC, Generic[R]):
         self._stopping = False
         self._inbox = Inbox()
         self._dropped: list[Message] = []  # news of the broker's counter
+        self._mark, self._needs_mark, self._has_gone_back = recorder.session.mark, True, False
 
     async def run(
         self, broker: Broker, version5: bool, ready: Callable[[], None], stop: asyncio.Event
@@ -98,11 +100,14 @@ class Connection(ABC, Generic[R]):
         session, behaviour, filters = self._session, self._behaviour, self._transitions.filters
         if session.persistent and not behaviour.blind:
             owner = await arrival.last_owner(
-                broker, self._config, session, behaviour, version5, self._notices
+                broker, self._config, session, behaviour, version5, self._notices, self.fleet
             )
             if owner:
                 where = f"{owner.folder} on {owner.host}"
                 await self._try(self._recorder.note_last_run, owner.run, where)
+                if owner.mark < self._mark:
+                    await self._note_went_back()
+                self._mark = max(self._mark, owner.mark)
         will = Will(session.id_for("out"), self._own(), self._state(False), behaviour.retains)
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
@@ -164,7 +169,10 @@ class Connection(ABC, Generic[R]):
     async def _consume(self, intake: Intake, redelivery: Redelivery) -> NoReturn:
         resends, mark = Resends(), partial(intake.mark, self._own("acknowledged"))
         while True:
-            for portion in _portions(self._transitions.restore(await intake.receive())):
+            redelivery.begin_waiting()
+            received = await intake.receive()
+            redelivery.end_waiting()
+            for portion in _portions(self._transitions.restore(received)):
                 messages, resent = resends.split(portion)
                 await self._window.admit(len(messages), mark)
                 new, again = redelivery.split(messages)
@@ -177,11 +185,19 @@ class Connection(ABC, Generic[R]):
                 await intake.acknowledge(messages)
                 self._passed(Step.ACKNOWLEDGED)
                 self._resting.set()
+                self._needs_mark = True
+                if redelivery.unflagged:
+                    await self._note_went_back()
                 if self._behaviour.fault and (doubtful := sum(m.duplicate for m in new)):
                     await self._try(self._recorder.note_doubtful, doubtful)
                 while self._recorder.needs_tending:
                     if await self._try(self._recorder.tend) is None:
                         break
+
+    async def _note_went_back(self) -> None:
+        if not self._has_gone_back:
+            self._has_gone_back = True
+            await self._try(self._recorder.note_went_back)
 
     async def _commit(self, new: Sequence[Message], again: Sequence[Message]) -> list[Outgoing]:
         first = (new or again)[0]
@@ -235,7 +251,25 @@ class Connection(ABC, Generic[R]):
                 if (news := self._dropped.pop(0)).payload.isdigit():
                     await self._try(self._recorder.note_dropped, int(news.payload), news.retain)
             await self._publish_statuses()
+            await self._leave_mark()
             await asyncio.sleep(_STATUS_SECONDS)
+
+    async def _leave_mark(self) -> None:
+        is_kept = self._session.persistent and self._behaviour.retains and not self._behaviour.blind
+        if self._needs_mark and is_kept:
+            self._needs_mark, self._mark = False, self._mark + 1
+            await self._out.deliver(self._own("session"), self._owner(), retain=True)
+            await self._try(self._recorder.note_marked, self._mark)
+
+    def _owner(self) -> bytes:
+        owner = Owner(
+            client_id=self._session.client_id,
+            host=socket.gethostname(),
+            folder=str(self._config.data.resolve()),
+            run=self._recorder.session.run,
+            mark=self._mark,
+        )
+        return to_json(owner)
 
     async def _publish_statuses(self) -> None:
         if self._session.persistent:
@@ -255,20 +289,20 @@ class Connection(ABC, Generic[R]):
         topics = self._topics
         table = None if topics.many_tables else topics.table
         return to_json(
-            State(online=online, topic=topics.pattern, table=table, name=self._session.name)
+            State(
+                online=online,
+                topic=topics.pattern,
+                table=table,
+                name=self._session.name,
+                fleet=self.fleet,
+            )
         )
 
     def _announce(self, *, online: bool) -> None:
         if not self._session.persistent:
             return
         if online and self._behaviour.retains:
-            owner = Owner(
-                client_id=self._session.client_id,
-                host=socket.gethostname(),
-                folder=str(self._config.data.resolve()),
-                run=self._recorder.session.run,
-            )
-            self._out.send(self._own("session"), to_json(owner), retain=True)
+            self._out.send(self._own("session"), self._owner(), retain=True)
         self._out.send(self._own(), self._state(online), retain=self._behaviour.retains)
 
 

@@ -91,6 +91,12 @@ class Recorder(ABC):
     def note_last_run(self, run: str, where: str) -> None:
         self._record(self.session.last_run(run, where, time.time()))
 
+    def note_marked(self, mark: int) -> None:
+        self._record(self.session.marked(mark))
+
+    def note_went_back(self) -> None:
+        self._record(self.session.went_back(time.time()))
+
     def note_dropped(self, total: int, retained: bool) -> None:
         self._record(self.session.dropped(total, retained, time.time()))
 

@@ -34,6 +34,7 @@ class SessionRecord:
     def __init__(self, db: Database, config: Config) -> None:
         self._db, self._topics = db, config.topics
         self.run = secrets.token_hex(8)
+        self.mark: int = db.get("mark", 0)  # the last that the broker is known to have had
         remembered = db.get("identity") if config.persistent else None
         client_id = config.client_id or remembered or new_client_id()
         self.mqtt = Session(client_id, NEVER if config.persistent else 0)
@@ -50,7 +51,8 @@ class SessionRecord:
             "earlier_topics": self.earlier and _listed(self.earlier),
         }
         if self.mqtt.client_id != self._db.get("identity"):
-            values["had_session"] = None
+            values["had_session"] = values["mark"] = None
+            self.mark = 0
         return News(Position(values))
 
     def resume(self, present: bool, filters: Sequence[str], time: float) -> tuple[Resumed, News]:
@@ -68,7 +70,9 @@ class SessionRecord:
             return Resumed(tail, subscribed, stale), News(Position(values))
         text = (
             "The broker lost this learner's session, with any plain messages that waited in it. "
-            "Run it with `persistence true`, or number your messages."
+            "It keeps sessions over a restart only with `persistence true` and a "
+            "`persistence_location` that its own user can write: see its log. Or number your "
+            "messages."
         )
         lost = [Loss(time, "sessions_lost", 1, text)] if self._db.get("had_session") else []
         position = Position(values | {"subscription": None}, new_session=True)
@@ -85,6 +89,19 @@ class SessionRecord:
         )
         ours = run in self._db.get("runs", [])
         return News(Position(), [] if ours else [Loss(time, "sessions_shared", 1, text)])
+
+    def marked(self, mark: int) -> News:
+        self.mark = mark
+        return News(Position({"mark": mark}))
+
+    def went_back(self, time: float) -> News:
+        text = (
+            "The broker has gone back in time: it was killed, and has returned from an older save. "
+            "Plain messages that it sends again are dropped where they can be recognised. Those "
+            "that it took after that save, and had not passed on, are lost. Numbered messages are "
+            "exact."
+        )
+        return News(Position(), [Loss(time, "broker_went_back", 1, text)])
 
     def dropped(self, total: int, retained: bool, time: float) -> News:
         """Follow the broker's count of dropped messages, which restarts when the broker does."""

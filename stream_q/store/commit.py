@@ -14,6 +14,7 @@ COUNTERS = ("rejected", "duplicates", "missing", "restarts", "qos0", "unlearned"
 # These concern no one table, so all tables of a folder share them.
 FOLDER_COUNTERS = (
     "broker_dropped",
+    "broker_went_back",
     "sessions_lost",
     "sessions_shared",
     "maybe_doubled",

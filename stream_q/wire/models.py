@@ -1,15 +1,17 @@
 """The messages, as pydantic models. `docs/asyncapi.json` takes its schemas from here."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema
 
 from stream_q.core import limits, reprs
-from stream_q.core.labels import brief, label
+from stream_q.core.labels import NotALabel, brief, label
 
 SOURCE_PATTERN = r"^[A-Za-z0-9_.-]{1,64}$"
 MOST_ROWS = 1000
 
+_ZERO_DECIMALS = re.compile(r"[.,]0+(e[-+]?0+)?$")
 _SCALAR = ["number", "string", "boolean"]
 _LABEL = {"type": [*_SCALAR, "array"], "items": {"type": _SCALAR}}
 
@@ -18,7 +20,7 @@ def _flag(value: object) -> object:
     if type(value) in (bool, int):
         return value
     value = reprs.unwrapped(value)
-    return value.strip().removesuffix(".0") if isinstance(value, str) else value
+    return _ZERO_DECIMALS.sub("", value.strip()) if isinstance(value, str) else value
 
 
 def _not_flag(value: object) -> object:
@@ -198,6 +200,7 @@ class Status(BaseModel):
     episodes: int
     states: int
     broker_dropped: int
+    broker_went_back: int
     sessions_lost: int
     sessions_shared: int
     maybe_doubled: int
@@ -220,6 +223,9 @@ def reason(error: Exception) -> str:
     field = found["loc"][0] if found["loc"] else "the message"
     if found["type"] == "missing":
         return f"{field} is missing"
+    if field == "action" and isinstance(found.get("ctx", {}).get("error"), NotALabel):
+        keys = ",".join(f"action.{key}" for key in list(found["input"])[:8])
+        return f"action: an object is not a label; take its values with --field action={keys[:200]}"
     if found["type"] == "value_error":
         return f"{field}: {found['ctx']['error']}"
     if field == "reward":

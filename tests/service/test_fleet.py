@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import shutil
 import signal
 import sys
 import time
@@ -164,6 +165,19 @@ async def test_a_subscription_that_stalls_is_made_anew(fleet_with, node, broker,
     worker.cancel()
     await asyncio.wait([worker])
     assert len(set(starved)) > 1
+
+
+def test_a_second_bridge_is_refused_and_a_new_one_takes_over_a_lost_ones_queue(fleet_with, broker):
+    fleet, rows = fleet_with(), stream(200)
+    first = fleet.bridge()
+    second = fleet.start("bridge", "second", "--broker", broker.url)
+    assert (second.popen.wait(60), "Another bridge" in second.log) == (1, True)
+    first.stop()
+    shutil.rmtree(first.data)
+    send(broker.port, rows)
+    fleet.bridge().expect("takes over the session")
+    wait_for(lambda: applied(fleet.copy()) >= len(rows))
+    assert as_dict(open_table(fleet.copy())) == fold(rows, range(4))
 
 
 def test_a_gap_stops_its_partition_and_a_checkpoint_bridges_one(fleet_with, broker):

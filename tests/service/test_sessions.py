@@ -1,8 +1,11 @@
 """Copies of a data folder, and folders that are thrown away."""
 
 import shutil
+import time
 
-from stream_q import query
+import pytest
+
+from stream_q import open_table, query
 from tests.support.processes import applied, run, run_json, wait_for
 from tests.support.reference import stream
 from tests.support.wire import send
@@ -70,3 +73,26 @@ def test_the_session_of_a_discarded_folder_is_found_and_ended(broker, serve, dat
     wait_for(lambda: (applied(tmp_path / "gone"), applied(tmp_path / "kept")) == (1, 6))
     name = run_json("sessions", "--broker", broker.url)[0]["name"]
     assert "Stop it" in run("sessions", "--end", name, "-y", "--broker", broker.url, code=1).stderr
+
+
+@pytest.mark.parametrize("queued", [0, 300])
+def test_a_broker_that_returns_from_an_older_save_doubles_nothing_and_is_named(
+    start_broker, serve, data, tmp_path, queued
+):
+    broker = start_broker(f"persistence true\npersistence_location {tmp_path}/\n")
+    same = [0, 0, 1, 0, 0]
+    serve(broker).stop()
+    send(broker.port, [same] * queued)
+    broker.stop()  # which saves
+    broker.start()
+    learner = serve(broker)
+    send(broker.port, [same] * 50)
+    wait_for(lambda: applied(data) == queued + 50)
+    assert (learner.stop(), query.status(data)["broker_went_back"]) == (0, 0)
+    broker.kill()
+    broker.start()
+    serve(broker).expect("gone back in time")
+    time.sleep(0.5)  # what is published after a pause is new, though it is alike
+    send(broker.port, [*[same] * 20, ["last", 0, 0, 0, 1]])
+    wait_for(lambda: open_table(data).best("last")["known"])
+    assert (applied(data), query.status(data)["broker_went_back"]) == (queued + 71, 1)

@@ -4,8 +4,10 @@ import asyncio
 import logging
 import time
 from contextlib import AsyncExitStack, closing
+from dataclasses import replace
 from typing import NoReturn
 
+from stream_q.service import arrival
 from stream_q.service.config import Config
 from stream_q.service.connection import Connection, Part, stay_connected
 from stream_q.service.engine_thread import EngineThread
@@ -15,8 +17,10 @@ from stream_q.service.fleet.spool import Spool, fleet_of
 from stream_q.service.fleet.streams import Address, Charter, Fleet, keep_at
 from stream_q.service.inbox import REPLY_SECONDS
 from stream_q.service.notices import Notices
+from stream_q.service.retrying import Retries
 from stream_q.store import database
 from stream_q.store.database import Database
+from stream_q.transport.errors import Unreachable
 from stream_q.transport.mqtt.broker import Broker
 from stream_q.transport.mqtt.trial import Behaviour
 from stream_q.transport.tasks import first_of
@@ -30,6 +34,9 @@ class _Connection(Connection[Spool]):
     relay: Relay
 
     async def _open_parts(self, stack: AsyncExitStack) -> list[Part]:
+        await arrival.be_the_only_bridge(
+            self._out.broker, self._config, self._session.name, str(self.fleet)
+        )
         self.relay.publish = self._publish
         self.relay.missed_requests()
         stack.callback(setattr, self.relay, "publish", None)
@@ -70,7 +77,29 @@ class Bridge:
         with closing(self._thread) as thread:
             async with thread.holding(database.writing(self._config.data, create=True)) as db:
                 if charter := await thread.run(fleet_of, db) or await self._ask_charter(stop):
-                    await self._forward(db, charter, stop)
+                    if not await thread.run(db.get, "identity"):
+                        await self._take_over(charter, stop)
+                    if not stop.is_set():
+                        await self._forward(db, charter, stop)
+
+    async def _take_over(self, charter: Charter, stop: asyncio.Event) -> None:
+        """A new folder goes on with the session of an earlier bridge, and so with its queue."""
+        retries = Retries(self._notices)
+        while not stop.is_set():
+            try:
+                client_id = await arrival.abandoned_session(self._broker, self._config, charter.id)
+                break
+            except Unreachable as error:
+                await retries.wait(error, stop)
+        else:
+            return
+        if client_id:
+            self._config = replace(self._config, client_id=client_id)
+            log.warning(
+                "This folder is new, so it takes over the session and the queue of this fleet's "
+                "earlier bridge. What that one had spooled and not forwarded is lost, and plain "
+                "messages that it had not acknowledged may count twice."
+            )
 
     async def _ask_charter(self, stop: asyncio.Event) -> Charter | None:
         async def charter_of(fleet: Fleet) -> Charter:
@@ -95,7 +124,7 @@ class Bridge:
 
         def connection(behaviour: Behaviour) -> _Connection:
             made = _Connection(spool, thread, config, behaviour, notices)
-            made.relay = relay
+            made.relay, made.fleet = relay, charter.id
             return made
 
         def ready() -> None:

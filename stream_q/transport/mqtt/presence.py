@@ -25,6 +25,7 @@ class State(BaseModel):
     topic: str
     table: str | None
     name: str | None = None  # release 0.1.0 had none, and used its client id in the topic
+    fleet: str | None = None  # the id of the one that it is a bridge to
 
 
 class Owner(BaseModel):
@@ -32,6 +33,7 @@ class Owner(BaseModel):
     host: str
     folder: str
     run: str  # drawn at each start, and kept in the folder
+    mark: int = 0  # rises as messages are taken, so a broker with a lower one has gone back in time
 
 
 @dataclass(frozen=True)

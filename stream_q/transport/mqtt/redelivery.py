@@ -12,9 +12,10 @@ acknowledgement that the broker has not read. `AckWindow` keeps both true.
 import asyncio
 import logging
 import secrets
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter
 from zlib import crc32
 
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 _RESEND_WINDOW = 50_000  # with a batch on top, still short of a wrap of the packet ids
 _MARK_EVERY = 5_000
 _PATIENCE = 10.0
+_BACKLOG_PAUSE = 0.3  # seconds; a restored queue comes at once
+_IDS = 65_535
 _duplicate = attrgetter("duplicate")
 
 
@@ -40,6 +43,21 @@ class Redelivery:
     def __init__(self, tail: list[int]) -> None:
         self._places = {fingerprint: place for place, fingerprint in enumerate(tail)}
         self._last = -1  # the place of the latest message that came again
+        # A broker that returns from an older save sends its queue of then, without DUP. If its
+        # packet ids count up, no new message has one of the record's, so that can be told too.
+        steps = [((b >> 32) - (a >> 32)) % _IDS for a, b in pairwise(tail)]
+        self._knows_unflagged = (
+            bool(steps) and all(steps) and sum(steps) < _IDS - 1 and 2 * steps.count(1) > len(steps)
+        )
+        self._waiting_since = time.monotonic()
+        self.unflagged = 0
+
+    def begin_waiting(self) -> None:
+        self._waiting_since = time.monotonic()
+
+    def end_waiting(self) -> None:
+        """What comes after a pause was published anew, under ids that the broker uses again."""
+        self._knows_unflagged &= time.monotonic() - self._waiting_since < _BACKLOG_PAUSE
 
     def split(self, messages: Sequence[Message]) -> tuple[Sequence[Message], Sequence[Message]]:
         """The messages that are new, and those that are already stored."""
@@ -54,8 +72,8 @@ class Redelivery:
     def _continues(self, message: Message) -> bool:
         (fingerprint,) = fingerprints([message])
         place = self._places.get(fingerprint, -1)
-        if message.duplicate and place > self._last:
-            self._last = place
+        if (message.duplicate or self._knows_unflagged) and place > self._last:
+            self._last, self.unflagged = place, self.unflagged + (not message.duplicate)
             return True
         self._places = {}
         return False

@@ -17,6 +17,7 @@ from stream_q.transport.mqtt.topics import DROPPED
 from stream_q.transport.tasks import first_of
 
 BLIND = "it passes no message on the learner's own topics, so it cannot be tried"
+FORGETFUL = "it does not keep all messages for a client that is away"
 _UNCLEAR = "it sends again more than was left open"
 # If a broker is slow to read that we hung up, a trial shows nothing. So then it gets more time.
 _PAUSES = (0.0, 0.1, 0.5, 2.0)
@@ -129,7 +130,7 @@ def _fault(before: list[Message], after: list[Message]) -> str | None:
     if came[:1] == [b"acknowledged"] or (len(after) == 2 and after[1].duplicate):
         return _UNCLEAR
     if came != [b"open", b"new"]:
-        return "it does not keep all messages for a client that is away"
+        return FORGETFUL
     if after[0].packet_id != before[0].packet_id:
         return "it numbers the packets anew when it sends them again"
     if not after[0].duplicate:
