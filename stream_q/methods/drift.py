@@ -24,6 +24,7 @@ RECENT = (20, 60, 200, 600, 2000, 6000)
 _ODDS = np.log(1e7)
 _LEAST_PAST, _LEAST_STRETCHES, _MOST_STRETCHES = 500, 4, 60
 _BEYOND_THE_PAST = 3.0  # times the largest log odds of an earlier stretch
+_BEYOND_THE_WEATHER = 0.4  # log odds for each step: equipment's surroundings always wander a little
 _SIGMAS = 6.0
 _SHARES = (0.5, 0.05)  # of the cells that may have changed, besides just one
 
@@ -106,6 +107,8 @@ def detect(batch: Batch, settings: Settings) -> Drift | None:
     drifts = [Drift(length, what) for length in lengths for what in ("rewards", "next states")]
     found = [(outcomes.odds(each.what, slice(-each.within, None)), each) for each in drifts]
     likely = [(odds, drift) for odds, drift in sorted(found, reverse=True) if odds > _ODDS]
+    if settings.control:
+        likely = [each for each in likely if each[0] > _BEYOND_THE_WEATHER * each[1].within]
     if likely and not settings.control and (readings := Readings.of(batch)):
         return next((drift for _, drift in likely if readings.have_changed(drift.within)), None)
     return next((d for odds, d in likely if _is_new(odds, d, records[: -d.within], width)), None)
