@@ -90,7 +90,7 @@ class Connection(ABC, Generic[R]):
         self._stopping = False
         self._inbox = Inbox()
         self._dropped: list[Message] = []  # news of the broker's counter
-        self._mark, self._needs_mark, self._has_gone_back = recorder.session.mark, True, False
+        self._mark, self._needs_mark = recorder.session.mark, True
 
     async def run(
         self, broker: Broker, version5: bool, ready: Callable[[], None], stop: asyncio.Event
@@ -98,6 +98,7 @@ class Connection(ABC, Generic[R]):
         """Serve until `stop` is set. Raises when a connection fails."""
         self._stop = stop
         session, behaviour, filters = self._session, self._behaviour, self._transitions.filters
+        went_back = False
         if session.persistent and not behaviour.blind:
             owner = await arrival.last_owner(
                 broker, self._config, session, behaviour, version5, self._notices, self.fleet
@@ -105,8 +106,8 @@ class Connection(ABC, Generic[R]):
             if owner:
                 where = f"{owner.folder} on {owner.host}"
                 await self._try(self._recorder.note_last_run, owner.run, where)
-                if owner.mark < self._mark:
-                    await self._note_went_back()
+                if went_back := owner.mark < self._mark:
+                    await self._try(self._recorder.note_went_back)
                 self._mark = max(self._mark, owner.mark)
         will = Will(session.id_for("out"), self._own(), self._state(False), behaviour.retains)
         async with AsyncExitStack() as stack:
@@ -128,9 +129,10 @@ class Connection(ABC, Generic[R]):
             granted = asyncio.Event()
             wanted = Subscription(filters, resumed.stale_filters, behaviour.doubles_overlaps)
             intake.subscribe(wanted, granted.set)
+            # On a broker that redelivers in its own way, the record could match a new message.
+            record = [] if behaviour.fault else resumed.tail
             await first_of(
-                # On a broker that redelivers in its own way, the record could match a new message.
-                self._consume(intake, Redelivery([] if behaviour.fault else resumed.tail)),
+                self._consume(intake, Redelivery(record, went_back=went_back)),
                 self._tend_once_ready(None if resumed.subscribed else granted, ready),
                 *(part() for part in parts),
                 self._report(),
@@ -186,18 +188,11 @@ class Connection(ABC, Generic[R]):
                 self._passed(Step.ACKNOWLEDGED)
                 self._resting.set()
                 self._needs_mark = True
-                if redelivery.unflagged:
-                    await self._note_went_back()
                 if self._behaviour.fault and (doubtful := sum(m.duplicate for m in new)):
                     await self._try(self._recorder.note_doubtful, doubtful)
                 while self._recorder.needs_tending:
                     if await self._try(self._recorder.tend) is None:
                         break
-
-    async def _note_went_back(self) -> None:
-        if not self._has_gone_back:
-            self._has_gone_back = True
-            await self._try(self._recorder.note_went_back)
 
     async def _commit(self, new: Sequence[Message], again: Sequence[Message]) -> list[Outgoing]:
         first = (new or again)[0]

@@ -40,17 +40,15 @@ def fingerprints(messages: Sequence[Message]) -> list[int]:
 class Redelivery:
     """Sorts the messages of one connection, given the fingerprints stored before it."""
 
-    def __init__(self, tail: list[int]) -> None:
+    def __init__(self, tail: list[int], *, went_back: bool = False) -> None:
         self._places = {fingerprint: place for place, fingerprint in enumerate(tail)}
         self._last = -1  # the place of the latest message that came again
         # A broker that returns from an older save sends its queue of then, without DUP. If its
         # packet ids count up, no new message has one of the record's, so that can be told too.
         steps = [((b >> 32) - (a >> 32)) % _IDS for a, b in pairwise(tail)]
-        self._knows_unflagged = (
-            bool(steps) and all(steps) and sum(steps) < _IDS - 1 and 2 * steps.count(1) > len(steps)
-        )
+        count_up = all(steps) and sum(steps) < _IDS - 1 and 2 * steps.count(1) > len(steps)
+        self._knows_unflagged = went_back and count_up
         self._waiting_since = time.monotonic()
-        self.unflagged = 0
 
     def begin_waiting(self) -> None:
         self._waiting_since = time.monotonic()
@@ -73,7 +71,7 @@ class Redelivery:
         (fingerprint,) = fingerprints([message])
         place = self._places.get(fingerprint, -1)
         if (message.duplicate or self._knows_unflagged) and place > self._last:
-            self._last, self.unflagged = place, self.unflagged + (not message.duplicate)
+            self._last = place
             return True
         self._places = {}
         return False
