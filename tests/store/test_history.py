@@ -50,7 +50,7 @@ def test_every_kept_moment_equals_an_independent_fold(tmp_path_factory, steps):
         elif step == "passes":
             (data / "log").write_text(json.dumps(rows))
             with open_log(data / "log") as log:
-                train(data, "default", [log], {}, passes=Repeats(3))
+                train(data, "default", [log], {}, passes=Repeats(3), again=True)
         elif step == "alpha":
             with offline(data, alpha=(alpha := (number + 1) / 1000)):
                 pass
