@@ -24,6 +24,7 @@ from tests.support.wire import TOPIC, send
 Figures = dict[str, float]
 Samples = dict[str, dict[str, list[float]]]
 Rows = list[Any]
+BINS = ("--bin", "x=0..1/10", "--bin", "y=0..1/10")
 
 
 def launcher(fast: bool = False, root: Path = ROOT) -> list[str]:
@@ -40,6 +41,13 @@ def transitions(count: int, states: int = 100, seed: int = 0) -> Rows:
         (rng.random(count) < 0.05).astype(int),
     )
     return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def readings(count: int) -> Rows:
+    """As `transitions`, with readings that `BINS` makes a hundred states of."""
+    both = np.random.default_rng(1).random((count, 2, 2)).round(3).tolist()
+    pairs = zip(transitions(count), both, strict=True)
+    return [(state, a, r, following, d) for (_, a, r, _, d), (state, following) in pairs]
 
 
 def in_batches(rows: Rows, size: int = 1000) -> Rows:

@@ -9,13 +9,14 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import mqtt5
 import numpy as np
 
 from benchmarks.harness import (
+    BINS,
     Bench,
     Figures,
     Rows,
@@ -23,6 +24,7 @@ from benchmarks.harness import (
     cpu_seconds,
     in_batches,
     ratio,
+    readings,
     transitions,
 )
 from stream_q import open_table
@@ -176,30 +178,39 @@ def batches(bench: Bench) -> None:
 
 def forms(bench: Bench) -> None:
     """The other forms of a message, singly and in batches of 1,000."""
-    rows = transitions(1_000_000)
+    rows, sensed = transitions(1_000_000), readings(1_000_000)
     named = [(f"room {s}", a, r, f"room {n}", d) for s, a, r, n, d in rows]
     objects = [dict(zip(FIELDS, row, strict=False)) for row in rows]
+    keys = "obs", "action", "reward", "next_obs", "terminated", "truncated"
+    gym = [dict(zip(keys, (*row[:4], bool(row[4]), False), strict=True)) for row in rows]
+    state = cache(lambda x, y: f"x={x / 10:g}..{(x + 1) / 10:g},y={y / 10:g}..{(y + 1) / 10:g}")
+    binned = [(state(*map(_tenth, s)), a, r, state(*map(_tenth, n)), d) for s, a, r, n, d in sensed]
 
-    def run(meant: Rows, items: Rows, size: int, numbered: bool = False) -> partial[Figures]:
-        count = len(items) if size > 1 else len(items) // 5
-        messages = in_batches(items[:count], size) if size > 1 or numbered else items[:count]
-        if numbered:
-            messages = [
-                {"source": "a", "seq": i * size, "transitions": m} for i, m in enumerate(messages)
-            ]
-        payloads = list(map(encoded, messages))
-        return partial(_ours, bench, payloads, count, fold(meant[:count], range(4)))
+    def run(meant: Rows, messages: Rows, size: int, *options: str) -> partial[Figures]:
+        count, payloads = len(messages) * size, list(map(encoded, messages))
+        return partial(_ours, bench, payloads, count, fold(meant[:count], range(4)), *options)
 
     runs = {}
     for size in (1, 1000):
-        runs[f"numbers, {size}"] = run(rows, rows, size)
-        runs[f"text labels, {size}"] = run(named, named, size)
-        runs[f"objects, {size}"] = run(rows, objects, size)
-        runs[f"numbered, {size}"] = run(rows, rows, size, numbered=True)
+        cut = (lambda items: items[:200_000]) if size == 1 else in_batches
+        parts = enumerate(in_batches(rows[:200_000] if size == 1 else rows, size))
+        numbered = [{"source": "a", "seq": i * size, "transitions": m} for i, m in parts]
+        runs[f"numbers, {size}"] = run(rows, cut(rows), size)
+        runs[f"text labels, {size}"] = run(named, cut(named), size)
+        runs[f"objects, {size}"] = run(rows, cut(objects), size)
+        runs[f"Gymnasium's objects, {size}"] = run(rows, cut(gym), size)
+        runs[f"numbered, {size}"] = run(rows, numbered, size)
+        runs[f"readings with bins, {size}"] = run(binned, cut(sensed), size, *BINS)
+    lines = [",".join(map(str, row)).encode() for row in rows[:200_000]]
+    runs["CSV lines, 1"] = run(rows, lines, 1)
     samples = bench.compare(runs)
     for name in runs:
         if not name.startswith("numbers"):
             ratio(samples, name, f"numbers, {name.rpartition(' ')[2]}")
+
+
+def _tenth(reading: float) -> int:
+    return min(round(1000 * reading) // 100, 9)
 
 
 def replay(bench: Bench) -> None:

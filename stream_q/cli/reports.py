@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from stream_q.advice import see_rejects
 from stream_q.cli.output import counted, label, local_time, number, share, size, table
 from stream_q.core.labels import listing, printable
-from stream_q.core.settings import FIELDS, PLAN
+from stream_q.core.settings import FIELDS, Settings
 
 if TYPE_CHECKING:
     from stream_q.files.logs_in import Account
@@ -23,8 +23,9 @@ def _ago(seconds: float | None) -> str:
 
 
 def _how(found: Result) -> str:
-    method = PLAN if found["method"] == PLAN else f"alpha {found['alpha']:g}"
-    return f"{method}, gamma {found['gamma']:g}"
+    return Settings(
+        method=found["method"], alpha=found["alpha"], gamma=found["gamma"]
+    ).describe_method()
 
 
 def status(s: Result) -> None:
@@ -47,7 +48,7 @@ def status(s: Result) -> None:
         ("episodes", number(s["episodes"])),
         _rewards(s),
         ("states", f"{s['states']:,}, with {share(s['coverage'])} of their actions tried"),
-        *([] if s["method"] == PLAN else moving),
+        *([] if Settings(method=s["method"]).plans else moving),
         ("drift", s["drift_note"] or "none seen"),
         ("folder on disk", size(s["size_bytes"])),
     ]

@@ -15,7 +15,7 @@ from stream_q.client.view import LiveRow, View
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.labels import Label, label
 from stream_q.core.policy import best_or_fallback, legal_numbers
-from stream_q.core.settings import FIELDS, PLAN, Settings
+from stream_q.core.settings import FIELDS, Settings
 from stream_q.core.transitions import Transition
 from stream_q.transport.mqtt.broker import Broker
 from stream_q.transport.mqtt.topics import PREFIX, Topics
@@ -151,7 +151,10 @@ class Client:
             await self._channel.until(lambda: not self._outbox.full)
         self._outbox.add(encoded)
         if self._reading:
-            self._view.wrote(row[0], self._outbox.recorded)
+            self._view.wrote(
+                row[0] if isinstance(row, str) else self._shape.state("state", row[0]),
+                self._outbox.recorded,
+            )
         self._last_record = time.monotonic()
         if urgent:  # the caller may not let the loop run for a while
             self._channel.pump()
@@ -176,13 +179,13 @@ class Client:
     async def row(self, state: object) -> LiveRow:
         """A state's live values and visits, with all that this client has recorded."""
         if not self._reading:
-            self._channel.extras["rows"] = (await self.settings()).method != PLAN
+            self._channel.extras["rows"] = not (await self.settings()).plans
             self._reading, self._untracked = True, self._outbox.recorded
         try:
             key = self._shape.state("state", _plain(state))
         except ValueError as error:
             raise UsageError(f"Cannot read this {error}.") from None
-        if (await self.settings()).method == PLAN and self._outbox.recorded > self._untracked:
+        if (await self.settings()).plans and self._outbox.recorded > self._untracked:
             self._untracked = self._outbox.recorded  # any transition can move any of its rows
             self._view.clear()
         needed = max(self._view.needs(key), self._untracked)

@@ -7,11 +7,13 @@ from typing import Any
 from stream_q.advice import see_rejects
 from stream_q.client.client import Client
 from stream_q.client.outbox import Forgotten
+from stream_q.core.batching import to_batch
 from stream_q.core.errors import StreamQError
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
-from stream_q.core.transitions import Transition, to_batch
-from stream_q.files.logs_in import BadRow, Chunk, Log, Progress, no_progress
+from stream_q.core.transitions import Transition
+from stream_q.files.blocks import Chunk
+from stream_q.files.logs_in import BadRow, Log, Progress, no_progress
 from stream_q.wire.shape import Shape
 
 
@@ -85,7 +87,9 @@ async def _check(
         await asyncio.sleep(0)  # for the connection's keepalive
         total += len(chunk.rows) + len(chunk.bad)
         if not skip_bad:
-            _, refused = to_batch(chunk.rows, Numbering(declared=settings.states), actions)
+            _, refused = to_batch(
+                chunk.rows, Numbering(declared=settings.states), actions, shape.bins
+            )
             for line, cause, _ in chunk.all_bad(refused):
                 raise BadRow(log.place(line), cause)
     if not total:

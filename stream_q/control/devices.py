@@ -7,7 +7,7 @@ observation starts afresh: losing one step is harmless, and inventing one is not
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stream_q.core.bins import Binned, Measured, reading_of
+from stream_q.core.bins import Measured
 from stream_q.core.episodes import Episode
 from stream_q.core.labels import Label
 from stream_q.core.policy import Choice
@@ -27,6 +27,7 @@ class Observation(NamedTuple):
     step: int | None = None
     action: Label | None = None  # what the device really did, if it says
     actions: tuple[Label, ...] | None = None  # what it may do next, if it says
+    reading: Measured | None = None  # behind a binned state
 
     @property
     def ends(self) -> bool:
@@ -84,7 +85,7 @@ class Device:
         if not (same and legal and _recent(last, now) and seen.ends != self.waiting):
             return None
         # It may have read its sensors again, or rebooted. Either way it acts on what it senses now.
-        self.answers[-1] = last._replace(state=seen.state, reading=reading_of(seen.state))
+        self.answers[-1] = last._replace(state=seen.state, reading=seen.reading)
         self.time, self.told = now, self.told or told
         return last
 
@@ -99,9 +100,9 @@ class Device:
         if not follows or seen.reward is None or last.state is None or action is None:
             return None
         self.unjoined = 0
-        state = Binned(last.state, last.reading) if last.reading else last.state
+        state, following = last.reading or last.state, seen.reading or seen.state
         return make_transition(
-            state, action, seen.reward, seen.state, seen.done, seen.truncated, seen.actions
+            state, action, seen.reward, following, seen.done, seen.truncated, seen.actions
         )
 
     def why_fruitless(self, seen: Observation, now: float, max_silence: float) -> str | None:
@@ -121,9 +122,7 @@ class Device:
         # After an episode's end the same steps may well come again, and are then no retries.
         if seen.starts or seen.ends or not follows:
             self.answers.clear()
-        self.answers.append(
-            Answer(seen.step, seen.state, seen.reward, *choice, now, reading_of(seen.state))
-        )
+        self.answers.append(Answer(seen.step, seen.state, seen.reward, *choice, now, seen.reading))
         del self.answers[:-_ANSWERS_KEPT]
         self.waiting, self.time, self.told = not seen.ends, now, told
 

@@ -8,7 +8,7 @@ from stream_q.control.logic import Truth, Values, as_number
 from stream_q.control.vocabulary import Vocabulary
 from stream_q.control.words import meaning
 from stream_q.core import limits
-from stream_q.core.bins import state_of
+from stream_q.core.bins import measured, placed
 from stream_q.core.controls import BUILT_IN, Input
 from stream_q.core.errors import UsageError
 from stream_q.core.labels import Label, label, listing
@@ -113,8 +113,12 @@ class Program:
         return ((time + shift + 1e-4) // every + 1) * every - shift
 
     def state(self, values: Values) -> Label | None:
+        reading = self.reading(values)
+        return reading and placed(reading, self.settings.bins)
+
+    def reading(self, values: Values) -> Label | None:
         try:
-            return state_of(values, self.settings.bins)
+            return measured(values, self.settings.bins)
         except ValueError:
             return None
 

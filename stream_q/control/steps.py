@@ -10,6 +10,7 @@ from stream_q.control.memory import GuardState
 from stream_q.control.program import Program, as_reward
 from stream_q.control.senses import Senses
 from stream_q.control.spellings import Spellings
+from stream_q.core.bins import placed
 from stream_q.core.labels import Label
 from stream_q.core.signals import Did, Gap, Sensed
 from stream_q.core.transitions import Transition, make_transition
@@ -31,7 +32,7 @@ class Steps:
         self._senses = Senses(program, {})
         # It follows the device, to tell which actions the next state leaves a choice of.
         self._guard = Guard(program.control, GuardState(program.control.safe))
-        self._state: Label | None = None  # in which the open step began
+        self._reading: Label | None = None  # with which the open step began
         self._began: float | None = None
         self._since = 0.0
         self._milliseconds: Counter[Label | None] = Counter()  # of the open step, by action
@@ -40,7 +41,7 @@ class Steps:
         if isinstance(signal, Did):
             self._count_time(signal.time)
         elif isinstance(signal, Gap):
-            self._state = self._began = None
+            self._reading = self._began = None
             self._guard.state.shift(signal.jump)
         self._senses.take(signal)
         if isinstance(signal, Did):
@@ -60,31 +61,31 @@ class Steps:
         # An input may go on saying "done" when the next episode has long begun.
         ends = [senses.inputs[name].was_heard for name in program.end_inputs]
         done = self.is_open and (any(ends) or not ends) and program.is_done(values)
-        state = program.state(self._spellings.apply(values))
+        reading = program.reading(self._spellings.apply(values))
         sound = {name for name, sense in senses.inputs.items() if sense.close()}
         transition = None
-        if program.reward.spanned <= sound and (state is not None or done):
-            transition = self._transition(now, values, state, done)
-        self._state, self._began = (None, None) if done else (state, now)
+        if program.reward.spanned <= sound and (reading or done):
+            transition = self._transition(now, values, reading, done)
+        self._reading, self._began = (None, None) if done else (reading, now)
         self._since, self._milliseconds = now, Counter()
         senses.begin(now)
-        return Closed(transition, state, done)
+        return Closed(transition, reading and placed(reading, program.settings.bins), done)
 
     def _count_time(self, now: float) -> None:
         self._milliseconds[self._senses.actual] += int(1000 * (now - self._since))
         self._since = now
 
     def _transition(
-        self, now: float, values: Values, state: Label | None, done: bool
+        self, now: float, values: Values, reading: Label | None, done: bool
     ) -> Transition | None:
         program, action = self._program, self._action(now)
-        if self._state is None or action is None or action not in program.settings.action_numbers:
+        if not self._reading or action is None or action not in program.settings.action_numbers:
             return None
         reward = as_reward(program.reward.value({**values, "last_action": action}))
         if reward is None:
             return None
         return make_transition(
-            self._state, action, reward, state, done, False, self._choices(now, values)
+            self._reading, action, reward, reading, done, False, self._choices(now, values)
         )
 
     def _action(self, now: float) -> Label | None:

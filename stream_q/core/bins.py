@@ -13,7 +13,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from stream_q.core import limits, reprs
+from stream_q.core.column import Column
 from stream_q.core.labels import Label, NotALabel, brief, label, spell
 
 Measured: TypeAlias = tuple[float | str, ...]
@@ -76,11 +79,22 @@ class Bin:
                 break
         return [f"{texts[i]}..{texts[i + 1]}" for i in range(self.count)]
 
-    def place(self, measured: float | str) -> str:
-        """The range that holds a value. The end bins take everything beyond them."""
-        if isinstance(measured, str):
-            return measured
-        return self.ranges[bisect_right(self.edges, measured, 1, self.count) - 1]
+    def place(self, value: float | str) -> str:
+        """This field's part of a state. The end bins take everything beyond them."""
+        if not isinstance(value, str):
+            value = self.ranges[bisect_right(self.edges, value, 1, self.count) - 1]
+        return f"{self.field}={value}"
+
+    def places(self, values: Column) -> Column:
+        if not values.kind:
+            return values.mapped(self.place)
+        numbers = np.searchsorted(self.edges[1:-1], values.numbers, side="right")
+        return Column(numbers, self.ranges).mapped(self.place)
+
+    def measure_all(self, values: Column) -> Column:
+        if self.count and values.kind and np.isfinite(values.numbers).all():
+            return Column(values.numbers.astype(float, copy=False))
+        return values.mapped(self.measure)
 
     def measure(self, value: object) -> float | str:
         """A field's value as a number, or as text if it needs no binning."""
@@ -102,33 +116,26 @@ class Bin:
         return number
 
 
-class Binned(str):
-    """A state that remembers the reading that it was made from, in the order of the bins."""
-
-    reading: Measured
-
-    def __new__(cls, state: object, reading: Measured) -> "Binned":
-        made = super().__new__(cls, state)
-        made.reading = reading
-        return made
-
-    def __reduce__(self) -> tuple[type, tuple[str, Measured]]:
-        return Binned, (str(self), self.reading)
-
-
-def reading_of(state: Label | None) -> Measured | None:
-    return state.reading if isinstance(state, Binned) else None
-
-
 def state_of(reading: object, bins: Sequence[Bin]) -> Label:
     """The state for a reading: an object, a list in the order of the bins, or one number."""
+    return placed(measured(reading, bins), bins)
+
+
+def placed(valid: Label, bins: Sequence[Bin]) -> Label:
+    """The state for what `measured` gave."""
+    if not bins:
+        return valid
+    assert isinstance(valid, tuple)
+    return label(",".join([each.place(at) for each, at in zip(bins, valid, strict=True)]))
+
+
+def measured(reading: object, bins: Sequence[Bin]) -> Label:
+    """A reading as a tuple in the order of the bins. With no bins, it is a label."""
     if not bins:
         try:
             return label(reading)
         except NotALabel as error:
             raise ValueError(f"{error}; give the table bins to turn it into a state") from None
-    if isinstance(reading, Binned):
-        reading = reading.reading
     if hasattr(reading, "tolist"):
         reading = reading.tolist()
     if isinstance(reading, str) and reprs.OPENING.match(reading):
@@ -143,9 +150,7 @@ def state_of(reading: object, bins: Sequence[Bin]) -> Label:
     if len(values) != len(bins):
         fields = ", ".join(each.field for each in bins)
         raise ValueError(f"a reading has the fields {fields}, but this is {brief(reading)}")
-    measured = tuple(each.measure(value) for each, value in zip(bins, values, strict=True))
-    places = (f"{each.field}={each.place(at)}" for each, at in zip(bins, measured, strict=True))
-    return Binned(label(",".join(places)), measured)
+    return tuple([each.measure(value) for each, value in zip(bins, values, strict=True)])
 
 
 def places_in(state: str) -> list[str]:

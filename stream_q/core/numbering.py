@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.column import Column
 from stream_q.core.labels import Label, brief, label, may_be_respelled, respelled
 
 NO_ROOM = "no room for the new state"
@@ -26,7 +27,7 @@ class Numbering(dict[Label | None, int]):
         self[None] = -1
         self.declared = declared
         self.room = UNLIMITED
-        self._by_id = _NO_IDS  # see `of_ids`; -1 where not known
+        self._by_id = _NO_IDS  # see `_of_ids`; -1 where not known
 
     def allows(self, state: Label | None) -> bool:
         free = state is None or not self.declared
@@ -48,7 +49,17 @@ class Numbering(dict[Label | None, int]):
         self.labels.append(state)
         return number
 
-    def of_ids(self, ids: NDArray[np.int64]) -> NDArray[np.int32]:
+    def of_column(self, labels: Column) -> NDArray[np.int32]:
+        """New states are numbered in the order of the rows."""
+        if labels.kind:
+            return self._of_ids(labels.numbers)
+        numbers = np.array([self.get(each, -1) for each in labels.distinct], np.int32)
+        for new in dict.fromkeys(labels.numbers[numbers[labels.numbers] < 0].tolist()):
+            numbers[new] = self[labels.distinct[new]]
+        found: NDArray[np.int32] = numbers[labels.numbers]
+        return found
+
+    def _of_ids(self, ids: NDArray[np.int64]) -> NDArray[np.int32]:
         """The numbers of many whole-number states.
 
         Small ids are remembered in an array too, since in a large dictionary every lookup waits

@@ -22,6 +22,7 @@ NO_COLUMN = "-"  # as a field's path, so that none is taken for it
 
 Q_LEARNING, PLAN, OPTIMISTIC = "q-learning", "plan", "optimistic"
 _EXPLORATION = {Q_LEARNING: "epsilon", PLAN: OPTIMISTIC}  # each method's own
+METHODS = tuple(_EXPLORATION)
 
 T = TypeVar("T")
 Options: TypeAlias = Mapping[str, Any]  # settings by name, as users write them
@@ -116,7 +117,7 @@ class Settings:
     states: int | None = _setting(None, _states)
     bins: tuple[Bin, ...] = _setting((), _bins)
     # Learning.
-    method: str = _setting(Q_LEARNING, _one_of(Q_LEARNING, PLAN))
+    method: str = _setting(Q_LEARNING, _one_of(*METHODS))
     half_life: float = _setting(0.0, _number())
     alpha: float = _setting(0.1, _number(1, zero=False))
     gamma: float = _setting(0.9, _number(1))
@@ -140,6 +141,11 @@ class Settings:
     @cached_property
     def action_numbers(self) -> dict[Label, int]:
         return {action: number for number, action in enumerate(self.actions)}
+
+    @property
+    def plans(self) -> bool:
+        """Whether values are solved for. Then any transition can move any, and none has a rate."""
+        return self.method != Q_LEARNING
 
     @property
     def heard_topics(self) -> list[str]:
@@ -172,11 +178,15 @@ class Settings:
             raise UsageError("A table has either declared states or bins: drop one of the two.")
         return new
 
+    def describe_method(self) -> str:
+        how = self.method if self.plans else f"alpha {self.alpha:g}"
+        return f"{how}, gamma {self.gamma:g}"
+
     def checked(self) -> "Settings":
         """For a table's final settings, which may have been given in several places."""
         if self.inputs and not self.control:
             raise UsageError("A table with inputs also needs a control section.")
-        if self.explore == OPTIMISTIC and self.method != PLAN:
+        if self.explore == OPTIMISTIC and not self.plans:
             raise UsageError("Optimistic exploring needs the method plan. Set that too.")
         return self
 

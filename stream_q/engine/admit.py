@@ -1,23 +1,25 @@
 """Messages of transitions: decoding them, and letting each transition into its table once."""
 
 import zlib
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import repeat
 
+from stream_q.core.batching import MANY
+from stream_q.core.bins import placed
 from stream_q.core.errors import UsageError
 from stream_q.core.events import SettingsChanged
 from stream_q.core.transitions import Transition
 from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import Transitions
-from stream_q.engine.feed import DueReceipt, Feed, Letter
+from stream_q.engine.feed import DueReceipt, Feed, Letter, Letters
 from stream_q.engine.outputs import Reply
 from stream_q.store.commit import Reject
 from stream_q.store.senders import SOURCE
-from stream_q.wire import messages, models, usual
+from stream_q.wire import decoders, messages, models
+from stream_q.wire.decoders import Messages
 from stream_q.wire.messages import Decoded
 from stream_q.wire.shape import Bad, Shape
 
+_PART = 100  # messages
 _UNRELIABLE = "QoS 0 messages can be lost unnoticed. Publish at QoS 1, or see docs/broker.md."
 
 
@@ -62,57 +64,106 @@ def _turn_away(draft: Draft, envelope: Transitions, payload: bytes, reason: str)
 
 
 def _take(feed: Feed, envelope: Transitions) -> None:
-    time, _, origin, payloads, again, stored_copy, unreliable, _, refusal = envelope
-    plain, shape, streaks = plain_sender(origin), feed.shape, _Streaks(feed)
-    if unreliable:
-        feed.count("qos0", len(payloads), _UNRELIABLE)
-    quick = repeat(None) if refusal else usual.decoder_for(shape).decode(payloads)
-    running: str | None = None  # whose run is open
-    ignored: tuple[str, ...] = ()  # the keys that were last noted
-    for payload, found in zip(payloads, quick, strict=False):
-        rows, sent, keys = found or _decode(envelope, payload, shape)
-        if again or (stored_copy and feed.live.sender(plain)):
-            _skip(feed, Decoded(rows, sent))
-            continue
-        if keys != ignored:
-            feed.ignore(ignored := keys)
-        if sent and not (found and streaks.extend(sent, rows)):
-            streaks.end(sent.source)
-            _take_numbered(feed, Decoded(rows), sent, Letter(time, origin, payload))
-            running = None
-        elif found:  # what `feed.add` does, but with one run for many messages
-            if running != (sender := SOURCE + sent.source if sent else plain):
-                feed.source(running := sender)
-                feed.begin_run(sender, time)
-            feed.letters.append((len(feed.waiting), time, origin, payload))
-            feed.waiting += found[0]
+    plain = plain_sender(envelope.origin)
+    if envelope.unreliable:
+        feed.count("qos0", len(envelope.payloads), _UNRELIABLE)
+    if not (envelope.again or envelope.stored_copy or envelope.refusal):
+        return _take_together(feed, envelope, plain)
+    for payload in envelope.payloads:
+        decoded = _decode(envelope, payload, feed.shape)
+        if envelope.again or (envelope.stored_copy and feed.live.sender(plain)):
+            _skip(feed, decoded)
+        else:
+            _take_one(feed, decoded, plain, Letter(envelope.time, envelope.origin, payload))
+    return None
+
+
+def _take_together(feed: Feed, envelope: Transitions, plain: str) -> None:
+    """If they differ, or one is bad, each part is tried alone, down to single messages."""
+    time, origin, payloads = envelope.time, envelope.origin, envelope.payloads
+    if found := decoders.decode(payloads, feed.shape):
+        if found.ignored:
+            feed.ignore(found.ignored)
+        if found.headers:
+            _take_all_numbered(feed, found, envelope)
         else:
             feed.source(plain)
-            feed.add(plain, rows, Letter(time, origin, payload))
-            running = None
+            feed.extend(plain, found.rows, Letters(time, origin, payloads, found.starts))
+    elif len(payloads) == 1:
+        decoded = _decode(envelope, payloads[0], feed.shape)
+        _take_one(feed, decoded, plain, Letter(time, origin, payloads[0]))
+    else:
+        size = _PART if len(payloads) > _PART else 1
+        for start in range(0, len(payloads), size):
+            _take_together(feed, envelope._replace(payloads=payloads[start : start + size]), plain)
+
+
+def _take_one(feed: Feed, decoded: Decoded, plain: str, letter: Letter) -> None:
+    feed.ignore(decoded.ignored)
+    if decoded.numbered:
+        _take_numbered(feed, decoded, decoded.numbered, letter)
+    else:
+        feed.source(plain)
+        feed.add(plain, decoded.rows, letter)
+
+
+def _take_all_numbered(feed: Feed, found: Messages, envelope: Transitions) -> None:
+    """Messages that just follow on are admitted all at once."""
+    (rows, starts, headers, _), (time, _, origin, payloads, *_) = found, envelope
+    if len(rows) < MANY * len(payloads):  # small parts of a list are quicker to cut
+        rows = list(rows)
+    streaks, index = _Streaks(feed), 0
+    while index < len(headers):
+        sent, stop = headers[index], index + streaks.length(headers, starts, index)
+        if stop == index:
+            streaks.end(sent.source)
+            own, letter = (
+                rows[starts[index] : starts[index + 1]],
+                Letter(time, origin, payloads[index]),
+            )
+            _take_numbered(feed, Decoded(own), sent, letter)
+        else:
+            own = rows[starts[index] : starts[stop]]
+            streaks.extend(sent.source, own)
+            letters = Letters(time, origin, payloads[index:stop], starts[index : stop + 1])
+            feed.extend(SOURCE + sent.source, own, letters)
+        index = max(stop, index + 1)
     streaks.end_all()
 
 
 class _Streaks:
-    """Numbered messages that just follow on. Their source admits them all at once."""
+    """For each source, the rows that it has yet to admit, as they simply follow its last."""
 
     def __init__(self, feed: Feed) -> None:
-        self._owed = feed.owed
-        self._rows: dict[str, list[Transition | Bad]] = defaultdict(list)
+        self._owed, self._shape = feed.owed, feed.shape
+        self._rows: dict[str, Sequence[Transition]] = {}
 
-    def extend(self, sent: models.Numbered, rows: Sequence[Transition | Bad]) -> bool:
-        if sent.rows or sent.id or not (due := self._owed.get(sent.source)):
-            return False
-        streak, source = self._rows[sent.source], due.source
-        if sent.seq != source.next + len(streak) or sent.run not in (None, source.run):
-            return False
-        streak += rows
-        return True
+    def length(self, headers: Sequence[models.Numbered], starts: Sequence[int], first: int) -> int:
+        """How many messages from the `first` continue its source's streak."""
+        if not (due := self._owed.get(name := headers[first].source)):
+            return 0
+        shift, runs = (
+            due.source.next + len(self._rows.get(name, ())) - starts[first],
+            (None, due.source.run),
+        )
+        for index in range(first, len(headers)):
+            sent = headers[index]
+            is_next = sent.source == name and sent.seq == shift + starts[index]
+            if not is_next or sent.rows or sent.id or sent.run not in runs:
+                return index - first
+        return len(headers) - first
+
+    def extend(self, name: str, rows: Sequence[Transition]) -> None:
+        if isinstance(earlier := self._rows.get(name), list):
+            earlier += rows
+        else:
+            self.end(name)
+            self._rows[name] = rows
 
     def end(self, name: str) -> None:
         if rows := self._rows.pop(name, None):
             source = self._owed[name].source
-            source.admit(source.next, len(rows), False, Decoded(rows).checksum)
+            source.admit(source.next, len(rows), False, Decoded(rows).checksums(self._shape))
 
     def end_all(self) -> None:
         for name in list(self._rows):
@@ -142,7 +193,7 @@ def _take_numbered(feed: Feed, decoded: Decoded, sent: models.Numbered, letter: 
     due, rows = _owe(feed, sent.source), decoded.rows
     if not due.source.is_open_to(sent.run, len(rows)):
         return
-    verdict = due.source.admit(sent.seq, len(rows), sent.ordered, decoded.checksum)
+    verdict = due.source.admit(sent.seq, len(rows), sent.ordered, decoded.checksums(feed.shape))
     due.gap, due.id = due.gap or verdict.held, sent.id or due.id
     if verdict.held:
         return
@@ -160,7 +211,8 @@ def _take_numbered(feed: Feed, decoded: Decoded, sent: models.Numbered, letter: 
         _lay_out(feed, sent.grid, letter)
     feed.add(SOURCE + sent.source, rows[verdict.duplicates :], letter)
     if sent.rows:
-        due.states.update((row[0], None) for row in rows if not isinstance(row, Bad))
+        states = (placed(row[0], feed.shape.bins) for row in rows if not isinstance(row, Bad))
+        due.states.update(dict.fromkeys(states))
 
 
 def _lay_out(feed: Feed, grid: str, letter: Letter) -> None:

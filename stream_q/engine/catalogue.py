@@ -73,12 +73,8 @@ class Catalogue:
 
     def _follows_defaults(self, live: LiveTable) -> bool:
         (follows,) = live.stored.run("SELECT follows FROM tables WHERE id = ?").fetchone()
-        if follows is None:  # format 1 kept no record of that, but the settings tell
-            defaults = Settings().updated(self._db.get("defaults", {}))
-            follows = replace(live.settings, grid=defaults.grid) == defaults
-            live.stored.run("UPDATE tables SET follows = ?2 WHERE id = ?1", follows)
         return bool(follows)
 
 
 def cells_in(stored: Stored) -> int:
-    return labels.count(stored) * len(journal.settings_at(stored, journal.head(stored)).actions)
+    return labels.count(stored) * len(journal.latest_settings(stored).actions)

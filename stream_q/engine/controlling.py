@@ -31,9 +31,9 @@ class _Table:
         self._feed.add(SENDER, [transition], Letter(self._time, SENDER, b""))
 
     def evidence(self, state: Label, now: float) -> Evidence:
-        row, plan = self._feed.row(state, now), self._feed.live.table.plan
-        low, high = plan.model.reward_range if plan and plan.model else (min(row.q), max(row.q))
-        return Evidence(row.q, row.visits, high - low, self._feed.hopes(state, row))
+        row, spread = self._feed.row(state, now), self._feed.live.table.method.reward_spread()
+        spread = max(row.q) - min(row.q) if spread is None else spread
+        return Evidence(row.q, row.visits, spread, self._feed.exploring_scores(state, row.visits))
 
 
 class Running:

@@ -17,7 +17,8 @@ from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import Envelope, Transitions
 from stream_q.store import ignored
 from stream_q.store.commit import Deferred
-from stream_q.wire import messages, usual
+from stream_q.wire import decoders, messages
+from stream_q.wire.messages import Decoded
 from stream_q.wire.shape import Bad, Shape
 
 MANY_TABLES = 200
@@ -62,10 +63,13 @@ def _valid(
 ) -> list[Transition] | None:
     if max(map(len, payloads), default=0) > _FEW_BYTES:
         return None
-    found: list[Transition] = []
     shape = Shape(settings.fields)
-    for payload, quick in zip(payloads, usual.decoder_for(shape).decode(payloads), strict=True):
-        rows, numbered, keys = quick or messages.decode(payload, shape)
+    if together := decoders.decode(payloads, shape):
+        decoded = [Decoded(together.rows, next(iter(together.headers), None), together.ignored)]
+    else:
+        decoded = [messages.decode(payload, shape) for payload in payloads]
+    found: list[Transition] = []
+    for rows, numbered, keys in decoded:
         good = [row for row in rows if not isinstance(row, Bad)]
         if numbered or len(good) < len(rows) or (keys and ignored.merged(known, keys) != known):
             return None

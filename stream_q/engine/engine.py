@@ -70,8 +70,8 @@ class Engine:
             for live in draft.touched.values():
                 live.follow_method()
                 # So that even the first answer has values behind it.
-                if live.table.plan and len(live.table.plan.outcomes) > _QUICK_OUTCOMES:
-                    live.table.plan.think(live.table.visits)
+                if len(live.table.method.outcomes or ()) > _QUICK_OUTCOMES:
+                    live.table.method.think(live.table.visits)
         self.upkeep.review()
 
     def process(self, envelopes: Sequence[Envelope], position: Position) -> Outputs:
@@ -120,7 +120,7 @@ class Engine:
             if feed.changed:
                 changed.append(name)
                 self.upkeep.note_learned(feed.live, len(feed.touched))
-                if feed.live.table.plan:
+                if not feed.live.table.method.is_solved or feed.is_reconfigured:
                     self._unsolved[name] = None
         self._unpublished |= dict.fromkeys(changed)
         self.upkeep.note_commit(changed, deliveries)
@@ -145,8 +145,8 @@ class Engine:
             case Deaf(time):
                 self._listening_since = time
             case Leisure(_, table):
-                if (live := draft.find(table)) and live.table.plan:
-                    live.table.plan.think(live.table.visits, pace.QUESTION)
+                if live := draft.find(table):
+                    live.table.method.think(live.table.visits, pace.QUESTION)
             case Loss(_, counter, amount, explanation):
                 draft.count(counter, amount, explanation)
             case Controlled():
@@ -154,7 +154,7 @@ class Engine:
 
     def _consider_compiling(self, draft: Draft, envelopes: Sequence[Envelope]) -> None:
         # One large message is no stream, and the compiler would double the memory that it takes.
-        waiting = sum([len(feed.waiting) for feed in draft.feeds.values()])
+        waiting = sum([feed.received for feed in draft.feeds.values()])
         if waiting >= _LARGE_MESSAGE * len(envelopes):
             whole = [e for e in envelopes if isinstance(e, Transitions) and not e.first_row]
             if whole and waiting >= _LARGE_MESSAGE * sum(len(each.payloads) for each in whole):
@@ -197,7 +197,7 @@ class Engine:
         """A table whose plan is behind its counts."""
         for name in list(islice(self._unsolved, _STATUSES_PER_TURN)):
             live = self._catalogue.open.get(name)
-            if live and live.table.plan and not live.table.plan.is_solved:
+            if live and not live.table.method.is_solved:
                 return name
             del self._unsolved[name]
         return None

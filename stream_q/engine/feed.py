@@ -9,6 +9,9 @@ from typing import NamedTuple
 from stream_q.control.devices import Device
 from stream_q.control.orders import Standing
 from stream_q.core import limits, policy
+from stream_q.core.batching import to_batch
+from stream_q.core.bins import placed
+from stream_q.core.columns import Columns
 from stream_q.core.episodes import Run
 from stream_q.core.errors import UsageError
 from stream_q.core.events import ClockSetBack, Event, SettingsChanged
@@ -17,7 +20,7 @@ from stream_q.core.numbering import NO_ROOM
 from stream_q.core.policy import Choice, Luck
 from stream_q.core.settings import Options
 from stream_q.core.sources import Source
-from stream_q.core.transitions import FEW, Transition, to_batch
+from stream_q.core.transitions import FEW, Transition
 from stream_q.engine.outputs import Notice, Reply
 from stream_q.methods import pace
 from stream_q.methods.health import growth_hint
@@ -59,11 +62,25 @@ class Letter(NamedTuple):
     payload: bytes
 
 
+class Letters(NamedTuple):
+    """Messages whose rows follow each other."""
+
+    time: float
+    origin: str
+    payloads: Sequence[bytes]
+    starts: Sequence[int] = (0,)  # of each one's rows, counted from anywhere
+
+    def holding(self, row: int) -> Letter:
+        index = bisect_right(self.starts, self.starts[0] + row) - 1
+        return Letter(self.time, self.origin, self.payloads[index])
+
+
 class Feed:
     def __init__(self, live: LiveTable, shared: Shared) -> None:
         self.live, self._shared = live, shared
         self.waiting: list[Transition] = []
-        self.letters: list[tuple[int, float, str, bytes]] = []  # where in `waiting` each begins
+        self.received = 0
+        self._letters: list[tuple[int, Letters]] = []  # with where in `waiting` they begin
         self._runs: list[Run] = []
         cells = live.cells
         self._changes = live.learn_deferred(shared.compiler)
@@ -87,15 +104,15 @@ class Feed:
     def row(self, state: Label, time: float | None = None) -> models.StateRow:
         """With all that has arrived. An unknown state has zeros.
 
-        A plan first thinks for a moment; or for a step at a `time`, as long as its pace allows.
+        Its method first thinks for a moment; or for a step at a `time`, as long as its pace allows.
         """
         self.learn()
         table = self.live.table
-        if (plan := table.plan) and time is not None:
-            plan.pace.spend(plan.think(table.visits, plan.pace.allowance(time)))
-        elif plan and not self._has_thought:
-            self._has_thought = not plan.is_solved
-            plan.think(table.visits, pace.QUESTION)
+        if time is not None:
+            table.method.think_before_step(table.visits, time)
+        elif not self._has_thought:
+            self._has_thought = not table.method.is_solved
+            table.method.think(table.visits, pace.QUESTION)
         q, visits = self._values_and_visits(state)
         return models.StateRow(state=state, q=q, visits=visits)
 
@@ -108,25 +125,23 @@ class Feed:
     def choose(self, state: Label, legal: Sequence[int], time: float, luck: Luck) -> Choice:
         """The next action for someone who is learning."""
         settings, table = self.live.settings, self.live.table
-        if table.plan:
-            row = self.row(state, time)
-            hopes = self.hopes(state, row)
-            return policy.choose(row.q, row.visits, legal, settings, table.evidence, luck, hopes)
-        # The rule moves only a transition's own row, so the others can go on waiting.
-        if settings.epsilon_decay != 1 or self._is_waiting_in(state):
+        # Unless it plans, a transition moves only its own row, so the others can go on waiting.
+        if settings.plans or settings.epsilon_decay != 1 or self._is_waiting_in(state):
             self.learn()
-        return policy.choose(*self._values_and_visits(state), legal, settings, table.evidence, luck)
+        table.method.think_before_step(table.visits, time)
+        q, visits = self._values_and_visits(state)
+        scores = self.exploring_scores(state, visits)
+        return policy.choose(q, visits, legal, settings, table.evidence, luck, scores)
 
     def _is_waiting_in(self, state: Label) -> bool:
         """With many waiting it says yes, as the search would cost more than it saves."""
-        return len(self.waiting) > FEW or state in map(itemgetter(0), self.waiting)
+        if len(self.waiting) > FEW:
+            return True
+        bins, states = self.live.settings.bins, map(itemgetter(0), self.waiting)
+        return state in ([placed(each, bins) for each in states] if bins else states)
 
-    def hopes(self, state: Label, row: models.StateRow) -> list[float] | None:
-        """How much each action is worth trying, if the table explores optimistically."""
-        plan = self.live.table.plan
-        return (
-            plan.scores(self.live.states.get(state), row.visits) if plan and plan.hoping else None
-        )
+    def exploring_scores(self, state: Label, visits: Sequence[int]) -> list[float] | None:
+        return self.live.table.method.exploring_scores(self.live.states.get(state), visits)
 
     def source(self, name: str) -> Source:
         """A source that this commit will change."""
@@ -144,8 +159,7 @@ class Feed:
         self.touched[name] = self.live.senders[name] = device
         return device
 
-    def begin_run(self, name: str, time: float) -> None:
-        """The transitions that are added next are of this sender, which was touched."""
+    def _begin_run(self, name: str, time: float) -> None:
         live, runs, episode = self.live, self._runs, self.touched[name].episode
         if live.was_set_back(time):
             self.note(ClockSetBack(live.settings), time)
@@ -156,13 +170,24 @@ class Feed:
             episode.broken = False
 
     def add(self, name: str, items: Sequence[Transition | Bad], letter: Letter) -> None:
-        self.begin_run(name, letter.time)
-        self.letters.append((len(self.waiting), *letter))
-        for item in items:
+        """The rows of one message, from a sender that was touched."""
+        rows = items if isinstance(items, Columns) else [r for r in items if not isinstance(r, Bad)]
+        self.extend(name, rows, Letters(letter.time, letter.origin, [letter.payload]))
+        for item in items if len(rows) < len(items) else ():
             if isinstance(item, Bad):
                 self._reject_row(name, letter, item.reason, item.text)
-            else:
-                self.waiting.append(item)
+
+    def extend(self, name: str, rows: Sequence[Transition], letters: Letters) -> None:
+        """Rows wait to be learned together. Columns are enough work to be learned by themselves."""
+        if is_bulk := isinstance(rows, Columns):
+            self.learn()
+        self._begin_run(name, letters.time)
+        self._letters.append((len(self.waiting), letters))
+        self.received += len(rows)
+        if is_bulk:
+            self._learn(rows)
+        else:
+            self.waiting += rows
 
     def reject(self, letter: Letter, reason: str, row: str = "") -> None:
         """Keep the start of the message; or if that is too long to show the bad row, the row."""
@@ -210,37 +235,38 @@ class Feed:
 
     def learn(self) -> None:
         """Number the transitions that wait, and update the table."""
-        if not self._runs:
-            return
+        if self._runs:
+            self._learn(self.waiting)
+
+    def _learn(self, rows: Sequence[Transition]) -> None:
         live, shared, runs, before = self.live, self._shared, self._runs, self.live.cells
         live.states.room = (before + shared.free_cells) // live.table.width
-        binned, plan = bool(live.settings.bins), live.table.plan
-        check = plan.check_known if plan and plan.is_full else None
-        batch, refused = to_batch(
-            self.waiting, live.states, live.actions, binned=binned, check=check
-        )
+        check = live.table.method.check
+        batch, refused = to_batch(rows, live.states, live.actions, live.settings.bins, check)
         if refused:
-            runs = self._refuse(refused)
+            runs = self._refuse(list(rows), refused)
         if batch.facts:
             self._has_thought = False
             self._changes.append(live.learn(batch, runs, shared.compiler))
         else:
             for run in runs:
                 run.episode.broken |= run.fresh
-        self.waiting, self.letters, self._runs = [], [], []
+        self.waiting, self._letters, self._runs = [], [], []
         if grown := live.cells - before:
             shared.free_cells -= grown
             self._hint()
 
-    def _refuse(self, refused: dict[int, str]) -> list[Run]:
+    def _refuse(self, rows: list[Transition], refused: dict[int, str]) -> list[Run]:
         """Reject those that do not fit the table. Returns the runs without them."""
         for index, reason in refused.items():
             run = self._runs[bisect_right(self._runs, index, key=itemgetter(0)) - 1]
-            _, *letter = self.letters[bisect_right(self.letters, index, key=itemgetter(0)) - 1]
+            start, letters = self._letters[
+                bisect_right(self._letters, index, key=itemgetter(0)) - 1
+            ]
             kept = len(self.rejects) < limits.REJECTS_PER_TABLE
             advice = f": {self._shared.cells_advice}" if reason.startswith(NO_ROOM) else ""
-            shown = excerpt(self.waiting[index]) if kept else ""
-            self._reject_row(run.sender, Letter._make(letter), reason + advice, shown)
+            shown = excerpt(rows[index]) if kept else ""
+            self._reject_row(run.sender, letters.holding(index - start), reason + advice, shown)
         gone = list(refused)
         return [run._replace(start=run.start - bisect_left(gone, run.start)) for run in self._runs]
 

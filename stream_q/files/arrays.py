@@ -3,48 +3,81 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import islice, zip_longest
+from functools import partial
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.advice import require_extra
+from stream_q.core.column import Column
 from stream_q.core.settings import FIELDS
+from stream_q.files.blocks import CHUNK_ROWS, Named
 from stream_q.files.containers import check_size, damaged
 from stream_q.files.header import Header
 from stream_q.files.traits import MOST_VALUES
+from stream_q.wire.bulk import Cells, listed
 from stream_q.wire.columns import fitting
 
-_ROWS = 20_000
+_SURE_DIGITS = 6  # that a 32-bit float always keeps
+_POWERS = 10.0 ** np.arange(23)  # which are exact
 
 
-def parquet_rows(raw: IO[bytes], header: Header) -> Iterator[dict[str, Any]]:
+def parquet(raw: IO[bytes], header: Header) -> Iterator[Named]:
     require_extra("parquet", "pyarrow")
-    from pyarrow import parquet, types
+    from pyarrow import types
+    from pyarrow.parquet import ParquetFile
 
     with damaged("Parquet"):
-        file = parquet.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
+        file = ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
     names = file.schema_arrow.names
     needed, others = header.needed(names), header.traits.wanted(header.others(tuple(names)))
     flat = [name for name in others if not types.is_nested(file.schema_arrow.field(name).type)]
     with damaged("Parquet"):
-        for head in islice(file.iter_batches(_ROWS, columns=flat), bool(flat)):
+        for head in islice(file.iter_batches(CHUNK_ROWS, columns=flat), bool(flat)):
             needed += [name for name in flat if len(head[name].unique()) <= MOST_VALUES]
-        for batch in file.iter_batches(_ROWS, columns=[name for name in names if name in needed]):
-            yield from python_rows(batch)
+        first = 1
+        for batch in file.iter_batches(
+            CHUNK_ROWS, columns=[name for name in names if name in needed]
+        ):
+            cells = dict(zip(batch.schema.names, map(_arrow_cells, batch.columns), strict=True))
+            yield Named(
+                range(first, first := first + len(batch)), cells, partial(python_rows, batch)
+            )
+
+
+def _arrow_cells(column: Any) -> Cells:
+    import pyarrow
+    from pyarrow import types
+
+    kind = column.type
+    if not column.null_count and (
+        types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
+    ):
+        return _cells(column.to_numpy(zero_copy_only=False))
+    if isinstance(column, pyarrow.ListArray | pyarrow.LargeListArray | pyarrow.FixedSizeListArray):
+        lengths, items = column.value_lengths().unique().to_pylist(), column.flatten()
+        if len(lengths) == 1 and lengths[0] and isinstance(flat := _arrow_cells(items), Column):
+            return tuple(flat[place :: lengths[0]] for place in range(lengths[0]))
+    if types.is_string(kind) or types.is_large_string(kind):
+        coded = column.dictionary_encode(null_encoding="encode")
+        return Column(coded.indices.to_numpy().astype(np.int64), coded.dictionary.to_pylist())
+    return list(_as_in_csv(column).to_pylist())
+
+
+def _as_in_csv(column: Any) -> Any:
+    import pyarrow
+
+    as_text = column.cast(_retyped(column.type, pyarrow.string()))
+    return as_text.cast(_retyped(column.type, pyarrow.float64()))
 
 
 def python_rows(batch: Any) -> list[dict[str, Any]]:
     """With the values that the same Arrow batch would have as CSV."""
     import pyarrow
 
-    columns = [
-        column.cast(_retyped(column.type, pyarrow.string())).cast(
-            _retyped(column.type, pyarrow.float64())
-        )
-        for column in batch.columns
-    ]
+    columns = list(map(_as_in_csv, batch.columns))
     rows: list[dict[str, Any]] = pyarrow.table(columns, names=batch.schema.names).to_pylist()
     return rows
 
@@ -84,7 +117,7 @@ def load_npy(file: IO[bytes]) -> NDArray[Any]:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def npz_rows(raw: IO[bytes], header: Header) -> Iterator[dict[str, Any]]:
+def npz(raw: IO[bytes], header: Header) -> Iterator[Named | tuple[int, Any]]:
     with np.load(raw, allow_pickle=False) as archive:
         names = (
             archive.files
@@ -95,12 +128,12 @@ def npz_rows(raw: IO[bytes], header: Header) -> Iterator[dict[str, Any]]:
         for name in header.others(tuple(archive.files)) if len(names) > 1 else ():
             with suppress(ValueError):  # one that cannot be read is not needed either
                 column = load_npy(archive.zip.open(f"{name}.npy"))
-                if column.ndim == 1 and len(np.unique(column[:_ROWS])) <= MOST_VALUES:
+                if column.ndim == 1 and len(np.unique(column[:CHUNK_ROWS])) <= MOST_VALUES:
                     arrays[name] = column
     return _rows(arrays if len(arrays) > 1 else _columns(header, *arrays.values()), header)
 
 
-def npy_rows(raw: IO[bytes], header: Header) -> Iterator[dict[str, Any]]:
+def npy(raw: IO[bytes], header: Header) -> Iterator[Named | tuple[int, Any]]:
     return _rows(_columns(header, load_npy(raw)), header)
 
 
@@ -116,24 +149,57 @@ def _columns(header: Header, array: NDArray[Any]) -> dict[str, NDArray[Any]]:
     return dict(zip(FIELDS, array.T, strict=False))
 
 
-def _rows(arrays: Mapping[str, NDArray[Any]], header: Header) -> Iterator[dict[str, Any]]:
+def _rows(arrays: Mapping[str, NDArray[Any]], header: Header) -> Iterator[Named | tuple[int, Any]]:
     arrays = fitting({name: np.atleast_1d(array) for name, array in arrays.items()}, header.shape)
-    for start in range(0, max(map(len, arrays.values())), _ROWS):
-        for row in zip_longest(
-            *(_listed(array[start : start + _ROWS]) for array in arrays.values())
-        ):
-            yield dict(zip(arrays, row, strict=True))
+    count = min(map(len, arrays.values()))
+    for start in range(0, count, CHUNK_ROWS):
+        stop = min(start + CHUNK_ROWS, count)
+        cells = {name: _cells(array[start:stop]) for name, array in arrays.items()}
+        yield Named(range(start + 1, stop + 1), cells, partial(_items, cells))
+    if last := {
+        name: _cells(array[count:]) for name, array in arrays.items() if len(array) > count
+    }:
+        yield count + 1, dict.fromkeys(arrays) | next(_items(last))
 
 
-def _listed(array: NDArray[Any]) -> list[Any]:
-    array = array.reshape(len(array), math.prod(array.shape[1:]))
-    return list(widened(array[:, 0] if array.shape[1] == 1 else array).tolist())
+def _items(cells: Mapping[str, Cells]) -> Iterator[dict[str, Any]]:
+    rows = zip(*map(listed, cells.values()), strict=True)
+    return (dict(zip(cells, row, strict=True)) for row in rows)
+
+
+def _cells(array: NDArray[Any]) -> Cells:
+    array = widened(array.reshape(len(array), math.prod(array.shape[1:])))
+    if array.dtype.kind in "ifu" and np.can_cast(
+        array.dtype, np.int64 if array.dtype.kind != "f" else float
+    ):
+        array = array.astype(float if array.dtype.kind == "f" else np.int64, copy=False)
+        parts: list[Cells] = [Column(part) for part in array.T]
+    else:
+        parts = [part.tolist() for part in array.T]
+    return parts[0] if len(parts) == 1 else tuple(parts) or [None] * len(array)
+
+
+def _shortest(short: NDArray[Any]) -> NDArray[np.float64]:
+    """For each, the number with the fewest digits that rounds to it."""
+    wide = short.astype(float)
+    with np.errstate(all="ignore"):
+        digits = np.floor(np.log10(np.abs(wide)))
+    is_open = (digits > -14) & (digits < _SURE_DIGITS) & (short.itemsize == 4)
+    odd = ~is_open & (wide != 0)
+    wide[odd] = short[odd].astype(str).astype(float)
+    for count in range(_SURE_DIGITS, 10):
+        scale = _POWERS[count - 1 - digits[is_open].astype(int)]
+        rounded = np.rint(wide[is_open] * scale) / scale
+        fits = rounded.astype(short.dtype) == short[is_open]
+        wide[is_open] = np.where(fits, rounded, wide[is_open])
+        is_open[is_open] = ~fits
+    return wide
 
 
 def widened(array: NDArray[Any]) -> NDArray[Any]:
-    """Short floats go through their text, so that 0.1 stays 0.1."""
+    """Short floats get the value of their text, so that 0.1 stays 0.1."""
     if array.dtype.kind == "f" and array.itemsize < 8:
-        return array.astype(str).astype(float)
+        return _shortest(array.ravel()).reshape(array.shape)
     if array.dtype.kind in "cV" and not array.dtype.names:
         raise ValueError(f"it has an array of {array.dtype.name}; save numbers or text")
     with damaged("NumPy"):

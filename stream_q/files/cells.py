@@ -1,31 +1,40 @@
 """A CSV row's cells, to the values that JSON would have held."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import numpy as np
+from msgspec import json
+from numpy.typing import NDArray
+
 from stream_q.core import reprs
+from stream_q.core.column import Column, Irregular
 from stream_q.core.labels import brief
-from stream_q.core.transitions import Wholes
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import Header
 from stream_q.files.numbers import NUMBER, Numbers, is_number
-from stream_q.files.plain import PlainLines
 from stream_q.files.spreadsheet import MISSING, MISSING_UNLESS_QUOTED, from_cell
+from stream_q.wire.bulk import Cells
 from stream_q.wire.fields import columns_of
 from stream_q.wire.shape import with_time_limit
 
 _SAVETXT = re.compile(r"-?\d\.\d{18}e[-+]\d+")  # how numpy.savetxt writes every number
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _LABELS = ("state", "action", "next_state", "episode", "device", "step")
+_STATES = ("state", "next_state")
+_wholes, _floats = json.Decoder(list[int]).decode, json.Decoder(list[float]).decode
+_lists = json.Decoder(list[list[float]]).decode
 _FLAGS = ("done", "terminated", "truncated", "first")
 
 
-class Cells:
+class CellReader:
     def __init__(self, names: list[str], delimiter: str, header: Header, dialect: Dialect) -> None:
         self._names = names
         self._keep_spaces = dialect.keep_spaces
-        self._binned = bool(header.shape.bins)
+        self._bins = header.shape.bins
         self._numbers = Numbers(dialect.decimal, delimiter)
         self._padded: dict[tuple[str, str, int], str] = {}
         paths = header.take(tuple(names))
@@ -37,10 +46,7 @@ class Cells:
         self._flags = [field for field in _FLAGS if field in self._columns]
         self._needs_next = "next_state" in paths and not dialect.one_step
         self._traits, self._others = header.traits, header.others(tuple(names))
-        self._delimiter, self._places = delimiter, {name: i for i, name in enumerate(names)}
-        self._plain = None
-        if PlainLines.can_have(self._columns) and not (self._binned or dialect.one_step):
-            self._plain = PlainLines(self._columns, len(names), delimiter)
+        self._places = {name: place for place, name in enumerate(names)}
 
     def learn_decimal(self, rows: Iterable[list[str]]) -> None:
         column = self._columns["reward"]
@@ -48,15 +54,46 @@ class Cells:
             if column < len(row):
                 self._numbers.learn(row[column])
 
-    def plain(self, block: str) -> Wholes | None:
-        """Many lines at once, if none of them needs a closer look."""
-        safe = self._numbers.has_points or "." not in block
-        wholes = self._plain.read(block) if self._plain and safe else None
-        if wholes and self._traits.wanted(self._others):
-            wholes.kinds = [
-                self._kind(line.split(self._delimiter)) for line in block.split("\n") if line
-            ]
-        return wholes
+    def by_field(self, columns: Sequence[list[str]]) -> dict[str, Cells]:
+        """`values`, for the columns of many rows. Raises ValueError."""
+        are_numbers = [bool(each.count) for each in self._bins]
+        cells: dict[str, Cells] = {}
+        for field, place in self._columns.items():
+            is_number = field == "reward" or (
+                field in _STATES and any(are_numbers) and all(are_numbers)
+            )
+            cells[field] = self._column(field, columns[place], is_number=is_number)
+        for field, places in self._spread.items():
+            kinds = are_numbers if field in _STATES and self._bins else [False] * len(places)
+            cells[field] = tuple(
+                self._column(field, columns[place], is_number=is_number)
+                for place, is_number in zip(places, kinds, strict=True)
+            )
+        return cells
+
+    def kinds(self, columns: Sequence[list[str]]) -> NDArray[np.uint32]:
+        others = {name: columns[self._places[name]] for name in self._others}
+        return self._traits.numbers(others, len(columns[0]))
+
+    def _column(self, field: str, cells: list[str], *, is_number: bool) -> Cells:
+        """JSON's numbers mean the same in a cell, but for -0, and its parser is the quickest."""
+        if field in ("time", "info"):
+            return cells
+        text = f"[{','.join(cells)}]"
+        with suppress(ValueError, OverflowError):
+            if is_number and len(self._bins) > 1 and cells[0].startswith("[") and field in _STATES:
+                return _as_many(_lists(text), cells)
+            if is_number and (self._numbers.has_points or "." not in text):
+                return Column(np.array(_as_many(_floats(text), cells)))
+            if "-0" not in text and not (self._keep_spaces and " " in text):
+                return Column(np.array(_as_many(_wholes(text), cells), np.int64))
+        return Column.coding(cells).mapped(partial(self._value, field))
+
+    def _value(self, field: str, cell: str) -> str | None:
+        if field == "reward":
+            return self._reward(cell.strip())
+        is_label = field in _LABELS or (field in _FLAGS and len(cell) > 20)
+        return self._label(field, cell) if is_label else cell
 
     def _kind(self, row: list[str]) -> int:
         self._others = self._traits.wanted(self._others)
@@ -127,7 +164,13 @@ class Cells:
             return from_cell(text)
         if _SAVETXT.fullmatch(text):
             return repr(float(text))
-        if self._binned and field in ("state", "next_state") and is_number(text):
+        if self._bins and field in _STATES and is_number(text):
             return self._numbers.plain(field, text)
         with_comma = self._numbers.mark == "," and _COMMA_NUMBER.fullmatch(text)
         return text.replace(",", ".") if with_comma else text
+
+
+def _as_many(values: list[Any], cells: list[str]) -> list[Any]:
+    if len(values) != len(cells):
+        raise Irregular
+    return values

@@ -3,13 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable
+from functools import partial
 from itertools import chain, islice
-from typing import Any
 
-from stream_q.core.transitions import Wholes
+from stream_q.core.batching import MANY
+from stream_q.core.column import Irregular
 from stream_q.files import layout as layouts
-from stream_q.files.cells import Cells
+from stream_q.files.blocks import Block, Records, Row
+from stream_q.files.cells import CellReader
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import Header
 from stream_q.files.layout import Layout
@@ -22,46 +24,87 @@ _HEAD_LINES = 200
 _QUOTED = re.compile(f'"(?<![^\\n{layouts.DELIMITERS}]")({"|".join(MISSING_UNLESS_QUOTED)})"(?!")')
 
 
-def read(
-    text: Text, header: Header, dialect: Dialect
-) -> Iterator[tuple[int, dict[str, Any] | Bad | Wholes]]:
-    """Each row's line number and its values by field. Raises ValueError for the file as a whole."""
+def read(text: Text, header: Header, dialect: Dialect) -> Records:
+    """Raises ValueError for the file as a whole."""
     blocks = text.blocks()
     first = next(blocks)
     head = list(islice(io.StringIO(first), _HEAD_LINES))
-    delimiter, skip, names = layout = layouts.find(head, header)
-    cells = Cells(names, delimiter, header, dialect)
-    cells.learn_decimal(layouts.split(line, delimiter) for line in head[skip:])
-    # Spaces before a quote must be skipped for it to count; otherwise `Cells` needs to see them.
-    spaced = any(f'{delimiter} "' in line for line in head) and not dialect.keep_spaces
-    number = skip + 1
-    for block in chain([first[sum(map(len, head[:skip])) :]], blocks):
-        if wholes := cells.plain(block):
-            yield number, wholes
-            number += len(wholes)
-            continue
-        lines, start = list(io.StringIO(_QUOTED.sub('"\'\\1"', block))), number
-        source = chain(lines, iter(text.line, ""))  # a quoted cell may go on past the block
-        reader = csv.reader(
-            source, delimiter=delimiter, skipinitialspace=spaced or delimiter == " "
+    reader = _Reader(head, header, dialect)
+    number = reader.layout.skip + 1
+    for block in chain([first[sum(map(len, head[: number - 1])) :]], blocks):
+        block = _QUOTED.sub('"\'\\1"', block) if '"' in block else block
+        try:
+            whole = reader.in_bulk(block, number)
+        except (ValueError, csv.Error):
+            # A quoted cell may go on past the block.
+            number = yield from reader.by_row(block, number, iter(text.line, ""))
+        else:
+            yield whole
+            number = whole.lines.stop
+
+
+class _Reader:
+    def __init__(self, head: list[str], header: Header, dialect: Dialect) -> None:
+        delimiter, skip, names = self.layout = layouts.find(head, header)
+        self._header, self._cells = header, CellReader(names, delimiter, header, dialect)
+        self._cells.learn_decimal(layouts.split(line, delimiter) for line in head[skip:])
+        # Spaces before a quote must be skipped for it to count; otherwise cells have to show them.
+        is_spaced = any(f'{delimiter} "' in line for line in head) and not dialect.keep_spaces
+        self._skips_spaces = is_spaced or delimiter == " "
+        self._split = partial(csv.reader, delimiter=delimiter, skipinitialspace=self._skips_spaces)
+
+    def in_bulk(self, block: str, first: int) -> Block:
+        columns = self._columns(block.removesuffix("\n"))
+        lines, one_by_one = (
+            range(first, first + len(columns[0])),
+            partial(self.by_row, block, first),
         )
+        if len(lines) < MANY:
+            raise Irregular
+        return Block(lines, self._cells.by_field(columns), self._cells.kinds(columns), one_by_one)
+
+    def _columns(self, block: str) -> list[list[str]]:
+        """If each line is one row, with a cell for each name."""
+        delimiter, width, count = (
+            self.layout.delimiter,
+            len(self.layout.names),
+            block.count("\n") + 1,
+        )
+        if '"' in block or (self._skips_spaces and f"{delimiter} " in block):
+            rows = list(self._split(block.split("\n"), strict=True))
+            if len(rows) == count and len(rows[0]) == width:
+                return list(map(list, zip(*rows, strict=True)))
+        else:
+            cells = block.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
+            if (
+                len(cells) + 1 == count * (width + 1)
+                and cells[width :: width + 1].count("\n") == count - 1
+            ):
+                return [cells[place :: width + 1] for place in range(width)]
+        raise Irregular
+
+    def by_row(self, block: str, first: int, more: Iterable[str] = ()) -> Generator[Row, None, int]:
+        """Returns the number of the next line."""
+        lines, number = list(io.StringIO(block)), first
+        reader = self._split(chain(lines, more))
         while reader.line_num < len(lines):
             try:
                 row = next(reader)
             except csv.Error as error:
                 raise ValueError(f"line {number}: {error}; is a quote left open?") from None
-            if start + reader.line_num > number + 1:
-                _refuse_swallowed(row, layout, number)
+            if first + reader.line_num > number + 1:
+                _refuse_swallowed(row, self.layout, number)
             try:
-                if values := cells.values(row):
-                    yield number, values
+                if values := self._cells.values(row):
+                    yield Row(number, values)
             except ValueError as error:
-                if not header.lacking([cell.strip() for cell in row]):
+                if not self._header.lacking([cell.strip() for cell in row]):
                     raise ValueError(
                         f"line {number} is a header with other columns; split the file there"
                     ) from None
-                yield number, Bad(str(error), delimiter.join(row))
-            number = start + reader.line_num
+                yield Row(number, Bad(str(error), self.layout.delimiter.join(row)))
+            number = first + reader.line_num
+        return number
 
 
 def _refuse_swallowed(row: list[str], layout: Layout, number: int) -> None:

@@ -1,177 +1,167 @@
 """Logs with no next state: it is the state in the following row of the same episode or device.
 
-A temporary database sorts the rows by episode and back, so memory does not grow with the file.
+The rows go to a temporary file and are joined from the end backwards. So memory holds one chunk,
+and one row of each episode or device that runs across its start.
 """
 
+import json
+import os
 import pickle
 import sqlite3
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain, groupby, pairwise
-from operator import itemgetter
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import IO, Any, NamedTuple
 
-from pydantic import TypeAdapter
+import numpy as np
+from numpy.typing import NDArray
 
-from stream_q.core.labels import Label, brief, label
-from stream_q.core.transitions import Transition, make_transition
-from stream_q.files.order import Order
-from stream_q.wire import models
-from stream_q.wire.shape import Bad, Shape, excerpt
+from stream_q.core.column import Column
+from stream_q.core.columns import Columns
+from stream_q.core.labels import Label
+from stream_q.core.transitions import DONE, TRUNCATED
+from stream_q.files.blocks import Block, Chunk, Row, gathered
+from stream_q.files.steps import FACTS, StepReader, Steps
+from stream_q.wire import bulk
+from stream_q.wire.shape import Shape
 
-Record = tuple[int, dict[str, Any] | Bad]  # with its line
-_is_set = TypeAdapter(models.Flag).validate_python
+Flags = NDArray[np.bool_]
 
 
-class _Row(NamedTuple):
-    number: int
-    line: int
-    unreadable_before: int  # any of which may have been the row before this one
-    state: Label | None = None
-    # With its own state as the next. None if it holds only a state, as after an episode's end.
-    move: Transition | Bad | None = None
-    step: int | None = None
-    first: bool = False
-    in_episode: bool = False  # whether a column names its episode
-    kind: int = 0
-    closes: bool = False  # whether it ends an episode by being the last, for want of a done column
+class _Later(NamedTuple):
+    """The first row of an episode or device in the chunks that are joined already."""
 
-    @property
-    def done(self) -> bool:
-        return self.move is not None and self.move[4:5] == (True,)
-
-    @property
-    def truncated(self) -> bool:
-        return self.move is not None and self.move[5:6] == (True,)
-
-    def leads_to(self, row: "_Row") -> bool:
-        if row.state is None or row.first or (self.truncated and row.move):
-            return False
-        if self.step is None or row.step is None:
-            return self.unreadable_before == row.unreadable_before
-        return row.step == self.step + 1
+    facts: tuple[Any, ...]
+    state: Label
+    is_kept: bool
 
 
 class Joiner:
     def __init__(self, shape: Shape) -> None:
-        self._shape, self._order = shape, Order(trusts_episodes="episode" in dict(shape.fields))
+        self._reader = StepReader(shape)
+        self._later: dict[str, _Later] = {}
         self._joins = self._gaps = 0
         self._has_restarted = False  # so that the end of the file ends an episode too
+        self.has_ends = False
         self.dropped = 0  # rows whose next state is not known
 
-    def join(self, records: Iterable[Record]) -> Iterator[tuple[int, Transition | Bad, int]]:
-        """In the order of the file, each with its line and its kind."""
-        with closing(sqlite3.connect("")) as db:
-            db.execute("CREATE TABLE rows (owner, row)")
-            db.execute("CREATE TABLE joined (number INTEGER PRIMARY KEY, line, move, kind)")
-            db.executemany("INSERT INTO rows VALUES (?, ?)", self._rows(records))
-            self._order.check()
-            by_owner = db.execute("SELECT owner, row FROM rows ORDER BY owner, rowid")
-            for _, rows in groupby(by_owner, itemgetter(0)):
-                moves = self._moves(pickle.loads(row) for _, row in rows)
-                found = (
-                    (row.number, row.line, pickle.dumps(move), row.kind) for row, move in moves
-                )
-                db.executemany("INSERT INTO joined VALUES (?, ?, ?, ?)", found)
+    def join(self, records: Iterable[Row | Block]) -> Iterator[Chunk]:
+        """In the order of the file."""
+        with tempfile.TemporaryFile() as file:
+            chunks = gathered(records, self._reader.in_bulk, self._reader.by_row)
+            places = [_put(file, each) for each in _with_earlier_owners(chunks)]
+            self._reader.order.check()
+            joined = [_put(file, self._joined(*_get(file, at))) for at in reversed(places)]
+            if self._has_restarted:  # which the last row did not know yet
+                self._joins = self._gaps = self.dropped = 0
+                joined = [_put(file, self._joined(*_get(file, at))) for at in reversed(places)]
             if self._gaps > max(10 * self._joins, 1):
                 raise ValueError(
                     "its steps hardly ever go up by one. Put the oldest row first, or to join the "
                     "rows anyway, pass --field step=-"
                 )
-            for line, move, kind in db.execute(
-                "SELECT line, move, kind FROM joined ORDER BY number"
-            ):
-                yield line, pickle.loads(move), kind
+            yield from (_get(file, at) for at in reversed(joined))
 
-    def _rows(self, records: Iterable[Record]) -> Iterator[tuple[str, bytes]]:
-        owner, unreadable = "", 0
-        for number, (line, values) in enumerate(records):
-            row = _Row(number, line, unreadable)
-            try:
-                if isinstance(values, Bad):
-                    raise ValueError(values.reason)
-                owner = repr([_named(values, field) for field in ("device", "episode")])
-                row = self._filled(row, values)
-                self._order.note(owner, values, line)
-            except ValueError as error:
-                text = values.text if isinstance(values, Bad) else excerpt(values)
-                row, unreadable = row._replace(move=Bad(models.reason(error), text)), unreadable + 1
-            yield owner, pickle.dumps(row)
+    def _joined(self, steps: Steps, earlier_owners: set[str]) -> Chunk:
+        facts, owners, moves, bad = steps
+        carried = {
+            code: self._later.pop(owner)
+            for code, owner in enumerate(owners.distinct)
+            if owner in self._later
+        }
+        later = list(carried.values())
+        successors = _successors(np.append(owners.numbers, [*carried]).astype(int))[: len(facts)]
+        following = np.append(facts, np.array([each.facts for each in later], FACTS))[successors]
+        is_linked, is_done = self._links(facts, moves.ends, following, successors >= 0)
+        is_kept = facts["has_action"] & (is_linked | is_done)
+        self.dropped += int(np.count_nonzero(facts["has_action"] & ~is_kept))
+        goes_on = np.append(is_kept | facts["is_bad"], [each.is_kept for each in later]) > 0
+        # An episode that is not seen to go on ends as at a time limit.
+        is_cut_off = (successors >= 0) & ~goes_on[successors]
+        ends = np.where(is_done, DONE, np.where(is_cut_off, TRUNCATED, moves.ends))
+        firsts = [
+            row for row in _firsts(owners) if owners.distinct[owners.numbers[row]] in earlier_owners
+        ]
+        for row, move in zip(firsts, moves.take(np.array(firsts, int)), strict=True):
+            owner = owners.distinct[owners.numbers[row]]
+            self._later[owner] = _Later(facts[row].item(), move[0], bool(goes_on[row]))
+        rows, kept = np.arange(len(facts)), np.flatnonzero(is_kept)
+        turns = np.column_stack((rows, np.where(is_linked, successors, rows))).ravel()
+        states = [field[turns] for field in _states_with(moves, later)]
+        whole = replace(moves, states=states, has_next=is_linked, ends=ends.astype(np.uint8))
+        return Chunk(whole.take(kept), facts["line"][kept].tolist(), bad, facts["kind"][kept])
 
-    def _filled(self, row: _Row, values: dict[str, Any]) -> _Row:
-        if values.get("next_state") is not None:
-            raise ValueError("it has a next state, though the log began with none; split it here")
-        step = _named(values, "step")
-        if step is not None and not isinstance(step, int):
-            raise ValueError(
-                f"the step {brief(step)} is no whole number; to do without, pass --field step=-"
-            )
-        if values.get("action") in (None, "") and values.get("reward") in (None, "", 0, "0", "0.0"):
-            state, move = self._shape.state("state", values.get("state")), None
-        else:
-            move = self._shape.validated(values | {"next_state": values.get("state")})
-            state = move[0]
-        has_episodes = "episode" in values or "device" not in values
-        closes = has_episodes and not values.keys() & {"done", "terminated"}
-        first = _is_set(values.get("first", False))
-        return row._replace(
-            state=state,
-            move=move,
-            step=step,
-            first=first,
-            closes=closes,
-            kind=values.get("kind", 0),
-            in_episode="episode" in values,
+    def _links(
+        self,
+        row: NDArray[np.void],
+        ends: NDArray[np.uint8],
+        following: NDArray[np.void],
+        is_followed: Flags,
+    ) -> tuple[Flags, Flags]:
+        """Which rows lead to the state of the following one, and which end their episode."""
+        is_done, is_truncated = ends == DONE, ends == TRUNCATED
+        have_steps = is_followed & row["has_step"] & following["has_step"]
+        rise = following["step"] - row["step"]
+        counted = have_steps & row["has_action"] & ~is_done
+        self._joins += int(np.count_nonzero(counted & (rise == 1)))
+        self._gaps += int(np.count_nonzero(counted & (rise != 0) & (rise != 1)))
+        is_adjacent = np.where(
+            have_steps, rise == 1, row["unreadable_before"] == following["unreadable_before"]
         )
-
-    def _moves(self, rows: Iterable[_Row]) -> Iterator[tuple[_Row, Transition | Bad]]:
-        held: tuple[_Row, Transition] | None = None  # until it is known whether its episode goes on
-        for row, following in pairwise(chain(rows, [None])):
-            assert row
-            move = row.move if isinstance(row.move, Bad) else self._completed(row, following)
-            if held:
-                yield held[0], held[1] if move else _cut_off(held[1])
-            if isinstance(move, Bad):
-                yield row, move
-            held = (row, move) if move and not isinstance(move, Bad) else None
-        if held:
-            yield held
-
-    def _completed(self, row: _Row, following: _Row | None) -> Transition | None:
-        if not row.move or isinstance(row.move, Bad):
-            return None
-        if following and row.step is not None and following.step is not None and not row.done:
-            self._joins += following.step == row.step + 1
-            self._gaps += following.step not in (row.step, row.step + 1)
-        state, action, reward = row.move[:3]
-        legal = row.move[6] if len(row.move) == 7 else None
-        last_of_episode = row.closes and not row.truncated
-        if following and row.leads_to(following) and not (row.done and following.move):
-            ends = last_of_episode and row.in_episode and not following.move
-            return make_transition(
-                state, action, reward, following.state, row.done or ends, row.truncated, legal
-            )
-        if following:
-            restarts = following.step in (0, 1) and following.step <= (row.step or 0)
-            last_of_episode &= following.first or restarts
-        else:
-            last_of_episode &= row.in_episode or self._has_restarted
-        if row.done or last_of_episode:
-            self._has_restarted |= bool(following)
-            return make_transition(state, action, reward, None, True)
-        self.dropped += 1
-        return None
+        is_linked = is_followed & is_adjacent & ~following["is_bad"] & ~following["is_first"]
+        is_linked &= ~((is_done | is_truncated) & following["has_action"])
+        restarts = following["has_step"] & np.isin(following["step"], (0, 1)) & (rise <= 0)
+        is_last = np.select(
+            [is_linked, is_followed],
+            [row["in_episode"] & ~following["has_action"], following["is_first"] | restarts],
+            row["in_episode"] | self._has_restarted,
+        )
+        closes = row["has_action"] & row["closes"] & ~is_truncated & is_last
+        self._has_restarted |= bool((closes & is_followed & ~row["in_episode"]).any())
+        self.has_ends |= bool(closes.any())
+        return is_linked, is_done | closes
 
 
-def _named(values: dict[str, Any], field: str) -> Label | None:
-    if field not in values:
-        return None
-    try:
-        return label(values[field])
-    except ValueError as error:
-        raise ValueError(f"{field}: {error}") from None
+def _with_earlier_owners(chunks: Iterable[Steps]) -> Iterator[tuple[Steps, set[str]]]:
+    """Each chunk, with those of its episodes and devices that began before it."""
+    with closing(sqlite3.connect("")) as db:
+        db.execute("CREATE TABLE owners (name PRIMARY KEY) WITHOUT ROWID")
+        for steps in chunks:
+            names = (json.dumps(steps.owners.distinct),)
+            known = db.execute("SELECT value FROM json_each(?) WHERE value IN owners", names)
+            yield steps, {name for (name,) in known}
+            db.execute("INSERT OR IGNORE INTO owners SELECT value FROM json_each(?)", names)
 
 
-def _cut_off(move: Transition) -> Transition:
-    """Its episode is not seen to go on, and so ends as at a time limit."""
-    return make_transition(*move[:5], True, move[6] if len(move) == 7 else None)
+def _successors(owners: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The next row of the same owner, or -1."""
+    order, found = np.argsort(owners, kind="stable"), np.full(len(owners), -1)
+    same = np.flatnonzero(np.diff(owners[order]) == 0)
+    found[order[same]] = order[same + 1]
+    return found
+
+
+def _firsts(owners: Column) -> list[int]:
+    return list(np.unique(owners.numbers, return_index=True)[1].tolist())
+
+
+def _states_with(moves: Columns, later: list[_Later]) -> list[Column]:
+    own = [field[::2] for field in moves.states]
+    if not later:
+        return own
+    states: list[Any] = [each.state for each in later]
+    if not moves.are_readings:
+        return [own[0] + bulk.labels(Column.of(states))]
+    return [a + Column.of(b) for a, b in zip(own, zip(*states, strict=True), strict=True)]
+
+
+def _put(file: IO[bytes], value: object) -> int:
+    place = file.seek(0, os.SEEK_END)
+    pickle.dump(value, file)
+    return place
+
+
+def _get(file: IO[bytes], place: int) -> Any:
+    file.seek(place)
+    return pickle.load(file)

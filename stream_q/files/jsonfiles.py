@@ -11,8 +11,9 @@ from pydantic_core import from_json
 
 from stream_q.core import limits
 from stream_q.core.sources import Source
+from stream_q.files.blocks import Named
 from stream_q.files.text import Text
-from stream_q.wire import columns, models
+from stream_q.wire import columns, decoders, models
 from stream_q.wire.messages import is_batch, parse_json
 from stream_q.wire.shape import Bad, Shape
 
@@ -23,40 +24,55 @@ _SPACE = re.compile(r"\s*")
 Items = Iterator[tuple[int, Any]]
 
 
-def read(text: Text, shape: Shape) -> Items:
+def read(text: Text, shape: Shape) -> Iterator[Named | tuple[int, Any]]:
     """Line numbers and items. In an object of columns, a row's number stands for its line."""
     if _is_lines(text.head):
-        return _from_lines(text.lines(), shape)
+        return _from_blocks(text.blocks(), shape)
     if re.match(r"\s*\[\s*[\[{\]]", text.head):
         return _from_array(text.stream, text.head, text.head.index("[") + 1)
     if not text.head.lstrip().startswith("{"):
-        return _from_lines(text.lines(), shape)
+        return _from_blocks(text.blocks(), shape)
     if wrapper := _WRAPPER.search(text.head):
         return _from_array(text.stream, text.head, wrapper.end())
     return _from_object(text, shape)
 
 
-def _from_object(text: Text, shape: Shape) -> Items:
+def _from_object(text: Text, shape: Shape) -> Iterator[Named | tuple[int, Any]]:
     if len(whole := text.head + text.stream.read(limits.JSON_BYTES)) > limits.JSON_BYTES:
         raise ValueError("it is one JSON object, which is limited to 128 MiB; write JSON Lines")
     try:
         value = from_json(whole)
     except ValueError as error:
         if whole.lstrip().partition("\n")[2].startswith("{"):  # lines, of which the first is bad
-            return _from_lines(whole.splitlines(), shape)
+            return _from_blocks([whole], shape)
         raise ValueError(f"not valid JSON: {error}") from None
     return enumerate(columns.rows_in(value, shape) or [value], 1)
 
 
-def _from_lines(lines: Iterable[str], shape: Shape) -> Items:
-    """Each line is a message: a transition or a batch. Yields line numbers and items."""
+def _from_blocks(blocks: Iterable[str], shape: Shape) -> Iterator[Named | tuple[int, Any]]:
+    """Each line is a message: a transition or a batch."""
     sources: dict[str, Source] = {}
-    for number, line in enumerate(lines, 1):
-        if line.strip():
+    first = 1
+    for block in blocks:
+        lines = block.encode().removesuffix(b"\n").split(b"\n")
+        numbers = range(first, first := first + len(lines))
+        try:
+            items, named = decoders.single_transitions(lines, shape)
+        except ValueError:
+            yield from _from_lines(zip(numbers, lines, strict=True), shape, sources)
+        else:
+            yield Named(numbers, named, items.copy, type(items[0]) is dict)
+
+
+def _from_lines(
+    lines: Iterable[tuple[int, bytes]], shape: Shape, sources: dict[str, Source]
+) -> Items:
+    for number, line in lines:
+        if text := line.decode().strip():
             try:
-                items = _items(parse_json(line.encode()), shape, sources)
+                items = _items(parse_json(line), shape, sources)
             except ValueError as error:
-                items = [Bad(models.reason(error), line.strip())]
+                items = [Bad(models.reason(error), text)]
             for item in items:
                 yield number, item
 

@@ -2,35 +2,33 @@
 
 import io
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from hashlib import file_digest
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypedDict, cast
+from typing import IO, Any, TypedDict, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_q.core import limits
 from stream_q.core.controls import Control
 from stream_q.core.errors import StreamQError
 from stream_q.core.settings import FIELDS, NO_COLUMN
-from stream_q.core.transitions import Transition, Wholes
 from stream_q.files import containers, entities, order, records
+from stream_q.files.blocks import BadLine, Block, Chunk, Records, Row, gathered
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import SEQUENCE, Header
 from stream_q.files.joining import Joiner
 from stream_q.files.text import Text, decoded
 from stream_q.files.traits import Traits
+from stream_q.wire import bulk
 from stream_q.wire.fields import Paths
 from stream_q.wire.models import reason
 from stream_q.wire.shape import Bad, Shape, excerpt
 
-_CHUNK_ROWS = 20_000
 _TELLING_ROWS = 1000  # a log has no next state if none of so many has one
 
-Rows = Iterator[tuple[int, Transition | Bad | Wholes, int]]  # with its line and its kind
 Progress = Callable[[str, float, float | None], None]
 """Called with what is being done, how much of it is, and of how much."""
 
@@ -46,30 +44,6 @@ class BadRow(StreamQError):
             f"{place}: {cause}. Nothing was changed. Mend the row, or pass --skip-bad to go on "
             f"without bad rows.{other}"
         )
-
-
-class BadLine(NamedTuple):
-    line: int
-    cause: str
-    text: str = ""
-
-
-class Chunk(NamedTuple):
-    rows: Sequence[Transition]
-    lines: Sequence[int]
-    bad: list[BadLine]
-    kinds: Sequence[int]  # of the rows, by their other columns; empty if all are of kind 0
-
-    def kinds_without(self, refused: dict[int, str]) -> NDArray[np.uint32]:
-        kinds = (
-            np.array(self.kinds, np.uint32) if self.kinds else np.zeros(len(self.rows), np.uint32)
-        )
-        return np.delete(kinds, list(refused))
-
-    def all_bad(self, refused: dict[int, str]) -> list[BadLine]:
-        """The lines that could not be read, and those whose rows a table refused, in order."""
-        unfit = (BadLine(self.lines[i], why, excerpt(self.rows[i])) for i, why in refused.items())
-        return sorted([*self.bad, *unfit])
 
 
 class Account(TypedDict):
@@ -101,7 +75,8 @@ class Log:
     def notes(self) -> list[str]:
         """Once it has been read."""
         notes = []
-        if not (self._fields & {"done", "terminated"} or self._dialect.one_step):
+        has_ends = self._dialect.one_step or (self._joiner and self._joiner.has_ends)
+        if not (self._fields & {"done", "terminated"} or has_ends):
             notes.append(
                 f"{self.name} has no done column, so episodes never end (see --field done=NAME)."
             )
@@ -154,7 +129,7 @@ class Log:
         header = Header(shape, one_step=self._dialect.one_step)
         self.traits = header.traits
         with containers.explained(self.name):
-            for chunk in _in_chunks(self._rows(header)):
+            for chunk in chain(self._validated(header), [_by_row(header, [])]):
                 header.traits.check()
                 if not self.account:
                     self._give_account(header, chunk)
@@ -167,77 +142,65 @@ class Log:
     def _give_account(self, header: Header, chunk: Chunk) -> None:
         if not self._joiner:
             header.paths = {f: path for f, path in header.paths.items() if f not in SEQUENCE}
-        first = dict(zip(FIELDS, chunk.rows[0], strict=False)) if chunk.rows else None
+        first = header.shape.labelled(chunk.rows[0]) if chunk.rows else None
         self.account = Account(
             file=self.name,
             columns={} if header.is_by_position else header.paths,
             unused=header.unused,
             joined=bool(self._joiner),
-            first=first,
+            first=first and dict(zip(FIELDS, first, strict=False)),
         )
         if self._tell:
             self._tell(self.account)
 
-    def _rows(self, header: Header) -> Rows:
-        found = self._noting(records.read(self._raw, header, self._dialect), header)
-        head = []
-        for record in islice(found, _TELLING_ROWS):
+    def _validated(self, header: Header) -> Iterator[Chunk]:
+        found = self._noting(records.read(self._raw, header, self._dialect))
+        head, count = [], 0
+        for record in found:
             head.append(record)
+            count += len(record.lines) if isinstance(record, Block) else 1
             is_named = bool(header.paths) and not header.is_by_position
-            if "next_state" in self._fields and (is_named or isinstance(record[1], Wholes)):
+            if count >= _TELLING_ROWS or (is_named and "next_state" in self._fields):
                 break
         if header.is_by_position or not header.paths:
-            order.refuse_sarsa([record for _, record in head])
+            order.refuse_sarsa(head)
         if header.one_step or "next_state" in self._fields or not self._fields >= set(FIELDS[:3]):
-            return _validated(chain(head, found), header)
+            return gathered(chain(head, found), partial(_in_bulk, header), partial(_by_row, header))
         header.check_joinable()
         self._joiner = Joiner(header.shape)
-        return self._joined(self._joiner, chain(head, found))
+        return self._joiner.join(chain(head, found))
 
-    def _noting(self, found: records.Records, header: Header) -> records.Records:
+    def _noting(self, found: Records) -> Records:
         for record in found:
             if not isinstance(values := record[1], Bad):
-                self._fields.update(header.paths if isinstance(values, Wholes) else values)
+                self._fields.update(values)
             yield record
 
-    def _joined(self, joiner: Joiner, found: Any) -> Rows:
-        for line, row, kind in joiner.join(found):
-            if not isinstance(row, Bad) and row[4]:
-                self._fields.add("done")
-            yield line, row, kind
+
+def _in_bulk(header: Header, block: Block) -> Chunk:
+    cells, count = block.cells, len(block.lines)
+    if header.one_step:
+        cells = {"state": [0] * count, **cells, "next_state": [None] * count}
+        cells["terminated"] = [True] * count
+    return Chunk(bulk.validated(cells, header.shape), block.lines, [], block.kinds)
 
 
-def _validated(found: Iterable[tuple[int, dict[str, Any] | Bad | Wholes]], header: Header) -> Rows:
+def _by_row(header: Header, found: list[Row]) -> Chunk:
+    rows, lines, bad, kinds = [], [], [], []
     for line, values in found:
-        if not isinstance(values, dict):
-            yield line, values, 0
+        if isinstance(values, Bad):
+            bad.append(BadLine.of(line, values))
             continue
         if header.one_step:
             values = {"state": 0} | values | {"next_state": None, "terminated": True}
         try:
-            yield line, header.shape.validated(values), values.get("kind", 0)
+            rows.append(header.shape.validated(values))
         except ValueError as error:
-            yield line, Bad(reason(error), excerpt(values)), 0
-
-
-def _in_chunks(found: Rows) -> Iterator[Chunk]:
-    rows: list[Transition] = []
-    lines: list[int] = []
-    kinds: list[int] = []
-    bad: list[BadLine] = []
-    for line, row, kind in found:
-        if (rows or bad) and (type(row) is Wholes or len(rows) + len(bad) == _CHUNK_ROWS):
-            yield Chunk(rows, lines, bad, kinds)
-            rows, lines, bad, kinds = [], [], [], []
-        if isinstance(row, Bad):
-            bad.append(BadLine(line, row.reason, row.text[: limits.REJECT_BYTES]))
-        elif isinstance(row, tuple):
-            rows.append(row)
-            lines.append(line)
-            kinds.append(kind)
+            bad.append(BadLine.of(line, Bad(reason(error), excerpt(values))))
         else:
-            yield Chunk(row, range(line, line + len(row)), [], row.kinds)
-    yield Chunk(rows, lines, bad, kinds)
+            lines.append(line)
+            kinds.append(values.get("kind", 0))
+    return Chunk(rows, lines, bad, np.array(kinds, np.uint32))
 
 
 @contextmanager

@@ -1,10 +1,17 @@
 """Finding a log's other columns that have few values, as its rows go by."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_q.core.column import Column, Irregular
 from stream_q.core.labels import listing
 from stream_q.core.settings import NO_COLUMN
+from stream_q.wire import bulk
+from stream_q.wire.bulk import Cells
 from stream_q.wire.fields import plain
 
 MOST_VALUES, MOST_COLUMNS = 32, 64
@@ -38,7 +45,7 @@ class Traits:
         for name, value in kind.items():
             values = self._values.setdefault(name, {})
             values[value] = None
-            if plain(name) in _TASK_NAMES and len(values.keys() - {""}) > 1:
+            if _is_task(name) and len(values.keys() - {""}) > 1:
                 self._tasks = name, list(filter(None, values))
             if len(values) > MOST_VALUES or len(self._values) > MOST_COLUMNS:
                 self._dropped.add(name)
@@ -46,6 +53,25 @@ class Traits:
             self._dropped.add(max(kind, key=lambda name: len(self._values[name])))
         self._kinds.append(kind)
         return self._numbers.setdefault(key, len(self._kinds) - 1)
+
+    def numbers(self, columns: Mapping[str, Cells], count: int) -> NDArray[np.uint32]:
+        """`number`, for so many rows at once."""
+        few = {}
+        for name in self.wanted(list(columns)):
+            with suppress(Irregular):
+                values = bulk.column(columns[name]).mapped(lambda value: value)
+                has_lists = tuple in map(type, values.distinct)
+                if not has_lists and (len(values.distinct) <= MOST_VALUES or _is_task(name)):
+                    few[name] = values
+            if name not in few:
+                self._dropped.add(name)
+        if not few:
+            return np.zeros(count, np.uint32)
+        rows = Column.zipped(list(few.values()))
+        return rows.array(np.uint32, lambda row: self._of_wanted(dict(zip(few, row, strict=True))))
+
+    def _of_wanted(self, row: Mapping[str, Any]) -> int:
+        return self.number({name: row[name] for name in self.wanted(list(row))})
 
     def check(self) -> None:
         if self._tasks and not self._merges_tasks:
@@ -62,3 +88,7 @@ class Traits:
             {name: value for name, value in kind.items() if name not in self._dropped}
             for kind in self._kinds
         ]
+
+
+def _is_task(name: str) -> bool:
+    return plain(name) in _TASK_NAMES

@@ -45,7 +45,7 @@ def _copy(
     if final.exists() or Path(f"{final}-wal").exists():
         raise StreamQError(f"{target} holds data already, which is not overwritten. {advice}")
     try:
-        with database.reading(source) as db:
+        with database.reading(source, as_stored=True) as db:
             figures = {"tables": len(db.tables()), "bytes": db.size()}
             # The copy gets no guards' memory, so its controllers wait in shadow for a person.
             guarded = sorted({*db.get(guards.GUARDED, []), *guards.with_signals(db)})

@@ -35,16 +35,16 @@ class Carried(NamedTuple):
 def stored_settings(data: Path, table: str) -> Settings | None:
     if not (data / database.FILE).is_file():
         return None
-    with database.reading(data) as db:
+    with database.reading(data, as_stored=True) as db:
         stored = db.find(table)
-        return journal.settings_at(stored, journal.head(stored)) if stored else None
+        return journal.latest_settings(stored) if stored else None
 
 
 def follow_edits(db: Database, table: str, new: Settings) -> Carried | None:
     """Before a learner opens its tables."""
     with db.transaction():
         stored = db.find(table)
-        old = journal.settings_at(stored, journal.head(stored)) if stored else None
+        old = journal.latest_settings(stored) if stored else None
     if not (old and old.control) or lesson_of(old) == lesson_of(new):
         return None
     return _replace(db, table, new, None)

@@ -67,7 +67,7 @@ class Editor:
         return self.live.tally.applied
 
     def write(self, *changes: Change) -> None:
-        if (plan := self.live.table.plan) and len(plan.outcomes) > limits.OUTCOMES:
+        if len(self.live.table.method.outcomes or ()) > limits.OUTCOMES:
             raise StreamQError(f"Nothing was changed, as {TOO_MANY}.")
         writer.write(self.stored.db, Commit(0.0, changes=list(changes)))
 
@@ -98,7 +98,7 @@ class Editor:
 
     def snapshot_if_far(self) -> None:
         """The cadence for learning from files and journals, where only the count matters."""
-        counted = len(plan.outcomes) if (plan := self.live.table.plan) else 0
+        counted = len(self.live.table.method.outcomes or ())
         if self.applied - self.live.saved >= max(1_000_000, self.live.cells, 4 * counted):
             self.snapshot()
 

@@ -27,7 +27,7 @@ class Repeats:
     def with_method(self, options: Options) -> Options:
         if not self.until_stable:
             return options
-        if Settings().updated({"method": options.get("method", PLAN)}).method != PLAN:
+        if not Settings().updated({"method": options.get("method", PLAN)}).plans:
             raise UsageError("--until-stable makes a plan. To repeat Q-learning, use --passes.")
         return {**options, "method": PLAN}
 
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
 def repeat(editor: Editor, span: int, passes: Repeats, progress: Progress) -> Outcome:
     """Go over the last `span` transitions again. `editor.note_passes` follows."""
-    if editor.live.settings.method == PLAN:
+    if editor.live.settings.plans:
         if passes.most > 1:
             raise UsageError(
                 "Passes do not change a plan. Add --method q-learning, or leave out --passes."

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import pairwise
+
+import numpy as np
 
 from stream_q.control.history import replayed
 from stream_q.control.program import Program
+from stream_q.core.batching import to_batch
 from stream_q.core.episodes import Episode, Run
 from stream_q.core.errors import UsageError
 from stream_q.core.events import Moment, Start, replaces_values
@@ -13,13 +16,14 @@ from stream_q.core.labels import listing
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.signals import Gap, ModeChange, Signal, Step
-from stream_q.core.transitions import Transition, to_batch
+from stream_q.core.transitions import Batch, Transition
 from stream_q.engine.controlling import SENDER
 from stream_q.jobs.editing import Editor
 from stream_q.jobs.rebin import Rebinner
 from stream_q.store import journal, labels, lineage, signals, writer
 from stream_q.store.commit import Commit, Signals
 from stream_q.store.database import Database, Stored
+from stream_q.store.segments import Segment
 
 _AT_ONCE = 20_000
 _NOT_CARRIED = "Values from before the journal's start, imported or pruned, are not carried over."
@@ -98,16 +102,24 @@ class Relearning:
     def from_journal(self, original: Stored, moment: Moment, reward: str | None = None) -> None:
         """The transitions that a controller did not make."""
         old, spans = journal.settings_at(original, moment), lineage.spans(original, moment)
+        self.editor.compiler.expect(sum(span.length for span in spans))
         rebinner = Rebinner(labels.parse(labels.read(original)), old, self._settings, reward)
         for origin, upto in spans:
             for item in journal.read(original, origin.moment, upto):
                 if isinstance(item, journal.Stretch):
-                    found = rebinner.transitions(item.segment.batch)
-                    for size, sender, at, fresh in item.segment.arrivals():
-                        some = list(islice(found, size))
-                        if sender != SENDER or not self._program:
-                            self._add(some, sender, at, fresh=fresh)
-                    self._write([])
+                    self._rebin(rebinner, item.segment)
+
+    def _rebin(self, rebinner: Rebinner, segment: Segment) -> None:
+        arrivals = list(segment.arrivals())
+        sizes = [each.size for each in arrivals]
+        wanted = np.repeat([each.sender != SENDER or not self._program for each in arrivals], sizes)
+        batch, usable = rebinner.again(segment.batch, wanted, self.editor.live.states)
+        self.left_out += int(np.count_nonzero(wanted & ~usable))
+        starts = np.append(0, np.cumsum(usable))[np.cumsum([0, *sizes])].tolist()
+        for (start, stop), (_, sender, at, fresh) in zip(pairwise(starts), arrivals, strict=True):
+            if stop > start:
+                self._begin_run(start, sender, at, fresh=fresh)
+        self._write(batch, [])
 
     def from_signals(self, past: Iterable[Signal]) -> None:
         if not self._program:
@@ -121,13 +133,14 @@ class Relearning:
                 )
                 self.steps, group = self.steps + 1, []
                 if transition:
-                    self._add([transition], SENDER, signal.time, fresh=not follows)
+                    self._begin_run(len(self._waiting), SENDER, signal.time, fresh=not follows)
+                    self._waiting.append(transition)
                 follows = bool(transition)
             group.append(signal)
             if len(kept) >= _AT_ONCE // 10:
-                self._write(kept)
+                self._write_steps(kept)
                 kept = []
-        self._write(
+        self._write_steps(
             [*kept, Signals(self.editor.stored.id, self.editor.applied + len(self._waiting), group)]
         )
 
@@ -137,20 +150,18 @@ class Relearning:
         )
         return [*self.notes, text] if self.left_out else self.notes
 
-    def _add(self, found: list[Transition | None], sender: str, at: float, *, fresh: bool) -> None:
+    def _begin_run(self, start: int, sender: str, at: float, *, fresh: bool) -> None:
         episode = self._episodes.setdefault(sender, Episode())
         stamp = self.editor.live.stamp(min(at, time.time()))
-        usable = [each for each in found if each and _fits(each, self._settings)]
-        self.left_out += len(found) - len(usable)
-        if usable:
-            self._runs.append(Run(len(self._waiting), sender, episode, stamp, fresh))
-            self._waiting += usable
+        self._runs.append(Run(start, sender, episode, stamp, fresh))
 
-    def _write(self, heard: list[Signals]) -> None:
+    def _write_steps(self, heard: list[Signals]) -> None:
+        live = self.editor.live
+        batch, _ = to_batch(self._waiting, live.states, live.actions, live.settings.bins)
+        self._write(batch, heard)
+
+    def _write(self, batch: Batch, heard: list[Signals]) -> None:
         editor, live = self.editor, self.editor.live
-        batch, _ = to_batch(
-            self._waiting, live.states, live.actions, binned=bool(live.settings.bins)
-        )
         changes = [live.learn(batch, self._runs, editor.compiler)] if batch.size else []
         self._waiting, self._runs = [], []
         with self._db.transaction():
@@ -162,10 +173,6 @@ class Relearning:
 def _can_inherit(old: Settings, new: Settings) -> bool:
     """A controller's limits may differ: what followed an action is true under any of them."""
     return bool(new.control) and old.actions == new.actions and meaning_of(old) == meaning_of(new)
-
-
-def _fits(each: Transition, settings: Settings) -> bool:
-    return settings.action_numbers.keys() >= {each[1], *((each[6] or ()) if len(each) == 7 else ())}
 
 
 def check_fields(old: Settings, new: Settings, table: str) -> None:

@@ -65,7 +65,7 @@ def to_values(stored: Stored, values: bytes, to: int | str, to_time: float, at: 
 
 def _counted_at(stored: Stored, moment: Moment) -> Outcomes:
     """Under the half-life that the table has now."""
-    half_life = journal.settings_at(stored, journal.head(stored)).half_life
+    half_life = journal.latest_settings(stored).half_life
     return planning.outcomes_at(stored, moment, half_life)
 
 

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core import limits
+from stream_q.core.batching import to_batch
+from stream_q.core.columns import actions_in
 from stream_q.core.errors import StreamQError
 from stream_q.core.labels import Label
 from stream_q.core.numbering import Numbering
-from stream_q.core.transitions import Batch, Transition, actions_in, to_batch
+from stream_q.core.transitions import Batch, Transition
 from stream_q.files.logs_in import BadRow, Log, Progress
 from stream_q.store.commit import Reject
 from stream_q.wire.shape import Shape
@@ -41,9 +43,7 @@ class Spool:
         for chunk in log.chunks(shape, progress):
             if self.discover:
                 self._discover(chunk.rows)
-            batch, refused = to_batch(
-                chunk.rows, self.states, self.actions, binned=bool(shape.bins)
-            )
+            batch, refused = to_batch(chunk.rows, self.states, self.actions, shape.bins)
             self.check_size()
             for line, cause, text in chunk.all_bad(refused):
                 if not self.skip_bad:

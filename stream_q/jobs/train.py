@@ -17,7 +17,7 @@ from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.events import ClockSetBack, Start
 from stream_q.core.labels import Label, check_name, listing, order, printable
 from stream_q.core.numbering import Numbering
-from stream_q.core.settings import PLAN, Options, Settings, for_messages
+from stream_q.core.settings import Options, Settings, for_messages
 from stream_q.engine.catalogue import cells_in
 from stream_q.files.logs_in import Account, Log, Progress, no_progress
 from stream_q.files.tables import Export
@@ -107,7 +107,7 @@ def train(
             f"The table has learned {name} already, so it was left out. --again learns it anew."
             for name in repeated
         ]
-        if start and settings.method == PLAN:
+        if start and settings.plans:
             report["notes"].append(
                 f"It plans with gamma {settings.gamma}, from the values as a belief."
             )

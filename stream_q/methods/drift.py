@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core.controls import DAY
-from stream_q.core.settings import PLAN, Settings
+from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE, Batch
 from stream_q.methods.neighbours import Readings
 from stream_q.methods.outcomes import Floats, Integers
@@ -123,6 +123,6 @@ def _is_new(odds: float, drift: Drift, past: NDArray[np.void], width: int) -> bo
 
 def warning(within: int | None, what: str, settings: Settings) -> str:
     advice = " Give it a half-life, so that it can follow." * (
-        settings.method == PLAN and not settings.half_life
+        settings.plans and not settings.half_life
     )
     return f"The {what} of the last {within:,} transitions no longer match the past.{advice}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_q.core.policy import best_actions, tried
-from stream_q.core.settings import PLAN, Settings
+from stream_q.core.settings import Settings
 from stream_q.methods.q_learning import rates
 from stream_q.methods.table import Table
 from stream_q.methods.trail import earlier_equals, neighbours
@@ -20,7 +20,7 @@ class Movement(NamedTuple):
 
 def movement(table: Table, settings: Settings) -> Movement:
     steps, rule = table.rule.trail.steps, table.rule
-    if not len(steps) or settings.method == PLAN:
+    if not len(steps) or settings.plans:
         return Movement()
     cells, before = steps["cell"], steps["before"]
     after, (earlier, later) = rule.q.take(cells), neighbours(cells)

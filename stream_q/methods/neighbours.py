@@ -4,7 +4,6 @@ A new policy crosses a bin at other places, so its outcomes differ by bins thoug
 changed. Between transitions whose readings are close, they do not.
 """
 
-import json
 from typing import NamedTuple
 
 import numpy as np
@@ -27,17 +26,10 @@ class Readings(NamedTuple):
     @classmethod
     def of(cls, batch: Batch) -> "Readings | None":
         """None if some are lacking, or none is a number."""
-        lines = batch.readings.splitlines()
-        pairs = json.loads(b"[%s]" % b",".join(lines)) if all(lines) else []
-        if not pairs or not all(before for before, _ in pairs):
+        records, (before, after) = batch.records, batch.numbers.swapaxes(0, 1)
+        if not before.size or np.isnan(before).any():
             return None
-        numeric = [i for i, value in enumerate(pairs[0][0]) if not isinstance(value, str)]
-        both = np.array(
-            [[[(each or pair[0])[i] for i in numeric] for each in pair] for pair in pairs]
-        )
-        if not numeric or both.dtype.kind not in "if":
-            return None
-        records, (before, after) = batch.records, both.swapaxes(0, 1)
+        after = np.where(np.isnan(after), before, after)
         return cls(
             records["state"].astype(np.int64) << 16 | records["action"],
             before / (before.std(axis=0) + 1e-300),

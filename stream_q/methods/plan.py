@@ -5,16 +5,19 @@ and an action loses as much as its value is less certain than that of its state'
 To explore, it is optimistic: an action is worth more the less it was tried.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_q.core import limits
+from stream_q.core.batching import Check
+from stream_q.core.labels import Label
 from stream_q.core.policy import tried
-from stream_q.core.settings import Settings
+from stream_q.core.settings import OPTIMISTIC, Settings
 from stream_q.core.transitions import FEW, Batch
 from stream_q.methods.chain import Steps
+from stream_q.methods.expectation import Expectation, expected
 from stream_q.methods.model import Model
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers, Outcomes
 from stream_q.methods.pace import Pace
@@ -25,11 +28,11 @@ TOO_MANY = (
     f"a plan holds at most {limits.OUTCOMES:,} different outcomes: use coarser states, or the "
     "method q-learning"
 )
-_HOPE_TOLERANCE = 1e-4
+_OPTIMISM_TOLERANCE = 1e-4
 _WELL_TRIED = 25  # outcomes of one action
 
 
-class Hopes(NamedTuple):
+class Optimism(NamedTuple):
     """The optimistic solution, kept so that a row can follow counts that have grown since."""
 
     estimates: Floats  # of each cell, NaN if untried
@@ -43,25 +46,31 @@ class Plan:
         self.outcomes, self.settings = outcomes, settings
         self.q: Floats = np.zeros((rows, outcomes.width))
         self.model: Model | None = None  # that `q` is the solution of
-        self.plain = self.cautious = self._hopeful = np.zeros(FIRST_STATE)  # values, by node
+        self.plain = self.cautious = self._optimistic = np.zeros(FIRST_STATE)  # values, by node
         self.is_stale = True
-        self.hoping = False  # whether anyone will ask what to explore
-        self.pace = Pace()
+        self._explores = False
+        self._pace = Pace()
         self._solved_visits: Integers = np.zeros((rows, outcomes.width), np.int64)
-        self._hopes: Hopes | None = None
+        self._optimism: Optimism | None = None
         self._steps: Steps[None] | None = None
+
+    def use(self, settings: Settings, *, is_live: bool) -> None:
+        """Only a table that `is_live` is asked what to explore."""
+        has_baseline = settings.control and settings.control.baseline
+        self._explores = is_live and settings.explore == OPTIMISTIC and not has_baseline
+        self.is_stale |= settings != self.settings
+        self.settings = settings
 
     def reserve(self, rows: int) -> None:
         self.q, self._solved_visits = grown(self.q, rows), grown(self._solved_visits, rows)
 
     def add(self, batch: Batch, visits: Integers) -> None:
-        """`visits` counts the batch already."""
         self.outcomes.add(batch)
         news = batch.size
         if news <= FEW:
             counts = (int(visits[state, action]) for state, _, action, *_ in batch.one_by_one())
             news = sum(not count % (1 << max(count.bit_length() - 3, 0)) for count in counts)
-        self.pace.earn(batch.size, news)
+        self._pace.earn(batch.size, news)
         self.is_stale = True
 
     @property
@@ -69,16 +78,17 @@ class Plan:
         return not (self.is_stale or self._steps)
 
     @property
-    def is_full(self) -> bool:
-        return len(self.outcomes) >= limits.OUTCOMES
+    def check(self) -> Check | None:
+        return self._check_known if len(self.outcomes) >= limits.OUTCOMES else None
 
-    def check_known(self, state: int, action: int, following: int, legal: list[int]) -> None:
-        """For a plan that is full."""
+    def _check_known(self, state: int, action: int, following: int, legal: list[int]) -> None:
         if not self.outcomes.has(state, action, following, legal):
             raise ValueError(TOO_MANY)
 
+    def think_before_step(self, visits: Integers, time: float) -> None:
+        self._pace.spend(self.think(visits, self._pace.allowance(time)))
+
     def think(self, visits: Integers, work: float = np.inf) -> int:
-        """Go on solving for about so much work, and return how much it was."""
         done = 0
         while done < work and not self.is_solved:
             if self._steps is None:
@@ -93,27 +103,38 @@ class Plan:
         unsolved = (visits[state] > 0) & ~tried(self.q[state], self._solved_visits[state])
         return np.where(unsolved, self.model.value_range[0] if self.model else 0.0, self.q[state])
 
-    def scores(self, state: int | None, visits: Sequence[int]) -> list[float]:
-        """How much each action of a state is worth trying."""
+    def reward_spread(self) -> float | None:
+        return float(np.ptp(self.model.reward_range)) if self.model else None
+
+    def expectation(self, state: int, best: int, name: Callable[[int], Label]) -> Expectation:
+        return expected(self.model, self.cautious, self.outcomes.width, state, best, name)
+
+    def exploring_scores(self, state: int | None, visits: Sequence[int]) -> list[float] | None:
+        if not self._explores:
+            return None
         counts = np.array(visits, float)
-        if not (hopes := self._hopes) or state is None or state >= len(hopes.estimates):
+        if not (optimism := self._optimism) or state is None or state >= len(optimism.estimates):
             return list((-counts).tolist())
-        weights = _hope(counts - hopes.shortfall[state], hopes.patience)
-        estimates = hopes.estimates[state]
+        weights = _bonus_share(counts - optimism.shortfall[state], optimism.patience)
+        estimates = optimism.estimates[state]
         known = (counts > 0) | ~np.isnan(estimates)
-        estimates = np.where(np.isnan(estimates), self._hopeful[FIRST_STATE + state], estimates)
-        worth = estimates + (hopes.ceiling - estimates) * weights
-        # Among those that are worth the ceiling alike, the least tried.
+        estimates = np.where(np.isnan(estimates), self._optimistic[FIRST_STATE + state], estimates)
+        worth = estimates + (optimism.ceiling - estimates) * weights
+        # A tie at the optimistic bound goes to the action that was tried least.
         worth -= (
-            1e-9 * (hopes.ceiling - self.model.value_range[0] if self.model else 0) * (1 - weights)
+            1e-9
+            * (optimism.ceiling - self.model.value_range[0] if self.model else 0)
+            * (1 - weights)
         )
         return list(np.where(known, worth, np.inf).tolist())
 
     def _solving(self, visits: Integers) -> Steps[None]:
         earlier, model = self.model, Model(self.outcomes, len(visits), self.settings.gamma)
         yield 10 * model.work
-        if self.hoping:
-            yield from self._hoping(model, visits, _resized(self._hopeful, earlier, model))
+        if self._explores:
+            yield from self._solve_optimistically(
+                model, visits, _resized(self._optimistic, earlier, model)
+            )
         plain, cautious = yield from _answers(
             model, *(_resized(v, earlier, model) for v in (self.plain, self.cautious))
         )
@@ -121,7 +142,7 @@ class Plan:
         self.q = grown(model.spread(cautious.q, 0.0).T, len(self.q))
         self._solved_visits = grown(visits, len(self.q))
 
-    def _hoping(self, model: Model, visits: Integers, start: Floats) -> Steps[None]:
+    def _solve_optimistically(self, model: Model, visits: Integers, start: Floats) -> Steps[None]:
         low, high = model.reward_range
         # Above all that was seen, or a small reward at hand would end the search for a large one.
         ceiling = max(model.value_range[1], 0.0) + (high - low or abs(high) or 1.0) / (
@@ -130,13 +151,13 @@ class Plan:
         # Once most actions are well tried, optimism slowly returns, so bad luck is never final.
         usual = float(model.counts.sum()) / max(len(model.counts), 1)
         patience = max(usual / _WELL_TRIED, 1) ** 0.5
-        weights = _hope(model.counts, patience)
+        weights = _bonus_share(model.counts, patience)
         base = (1 - weights) * model.rewards + weights * ceiling
         problem = Problem(base, (1 - weights) * model.gamma, ceiling, ceiling)
-        self._hopeful = (yield from solve(model, problem, start, _HOPE_TOLERANCE)).values
-        estimates = model.rewards + model.gamma * model.expected(self._hopeful)
+        self._optimistic = (yield from solve(model, problem, start, _OPTIMISM_TOLERANCE)).values
+        estimates = model.rewards + model.gamma * model.expected(self._optimistic)
         shortfall = visits - model.spread(model.counts, 0.0).T
-        self._hopes = Hopes(model.spread(estimates, np.nan).T, shortfall, ceiling, patience)
+        self._optimism = Optimism(model.spread(estimates, np.nan).T, shortfall, ceiling, patience)
 
 
 def _answers(
@@ -159,7 +180,7 @@ def _answers(
     return plain, Solution(q - doubts / 2, values)
 
 
-def _hope(counts: Floats, patience: float) -> Floats:
+def _bonus_share(counts: Floats, patience: float) -> Floats:
     """The share of the way from its estimate to the ceiling that an action is granted."""
     return 1 / (1 + np.maximum(counts, 0) / patience) ** 2
 

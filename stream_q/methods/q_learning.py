@@ -1,13 +1,14 @@
 """Q-learning: each transition moves one value, by the rule."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.labels import Label
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE, FEW, Batch
 from stream_q.methods import rule
@@ -26,6 +27,11 @@ Floats = NDArray[np.float64]
 
 
 class QLearning:
+    """It learns through `learn`, whatever a table's method, so that a table can switch back."""
+
+    outcomes = check = None
+    is_solved = True
+
     def __init__(self, q: NDArray[np.float64], rehearsed: Counts | None = None) -> None:
         self.q, self.width = q, q.shape[1]
         self.rehearsed = rehearsed  # updates by further passes, which lower the rate as visits do
@@ -38,6 +44,24 @@ class QLearning:
     def row(self, state: int, visits: Counts) -> Floats:
         row: Floats = self.q[state]
         return row
+
+    def add(self, batch: Batch, visits: Counts) -> None:
+        """`learn` has done it."""
+
+    def think(self, visits: Counts, work: float = 0) -> int:
+        return 0
+
+    def think_before_step(self, visits: Counts, time: float) -> None:
+        """Its values are never behind."""
+
+    def exploring_scores(self, state: int | None, visits: Sequence[int]) -> None:
+        """It leaves that to the settings."""
+
+    def reward_spread(self) -> None:
+        """It keeps no rewards."""
+
+    def expectation(self, state: int, best: int, name: Callable[[int], Label]) -> None:
+        """It keeps no outcomes."""
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:
         return {"q": self.q} | ({} if self.rehearsed is None else {"rehearsed": self.rehearsed})

@@ -1,14 +1,15 @@
 """A table in memory: the evidence for each numbered state, and the values that follow from it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.settings import Settings
+from stream_q.core.settings import PLAN, Settings
 from stream_q.core.transitions import FEW, Batch
+from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.plan import Plan
 from stream_q.methods.protocol import Method
 from stream_q.methods.q_learning import QLearning, grown
@@ -28,7 +29,7 @@ class Table:
         self.visits: NDArray[np.int64] = arrays["visits"]
         self.seen: NDArray[np.bool_] = arrays["seen"]
         self.rule = QLearning(arrays["q"], arrays.get("rehearsed"))
-        self.plan: Plan | None = None  # the rule goes on beside it, so that a table can switch back
+        self.method: Method = self.rule
         self.width: int = self.visits.shape[1]
         self.states, self.evidence = states, evidence  # how many are seen; the sum of the visits
 
@@ -46,9 +47,18 @@ class Table:
     def of(cls, arrays: Arrays) -> "Table":
         return cls(arrays, int(np.count_nonzero(arrays["seen"])), int(arrays["visits"].sum()))
 
-    @property
-    def method(self) -> Method:
-        return self.plan or self.rule
+    def follow(
+        self, settings: Settings, counted: Callable[[], Outcomes], *, is_live: bool = False
+    ) -> None:
+        """Take up the method of these settings. It may ask what has followed each action so far."""
+        if settings.method != PLAN:
+            self.method = self.rule
+            return
+        if not (
+            isinstance(self.method, Plan) and self.method.settings.half_life == settings.half_life
+        ):
+            self.method = Plan(counted(), len(self.seen), settings)
+        self.method.use(settings, is_live=is_live)
 
     @property
     def q(self) -> NDArray[np.float64]:
@@ -63,15 +73,14 @@ class Table:
             rows = max(rows, len(self.seen) * 3 // 2, _LEAST_CELLS // self.width)
             self.visits, self.seen = grown(self.visits, rows), grown(self.seen, rows)
             self.rule.reserve(rows)
-            if self.plan:
-                self.plan.reserve(rows)
+            if self.method is not self.rule:
+                self.method.reserve(rows)
 
     def learn(self, batch: Batch, settings: Settings, compiler: Compiler) -> bytes:
         """Returns the results, from which `restore` does the same much faster."""
         results = self.rule.learn(batch, self.visits, settings, compiler)
         self.count(batch)
-        if self.plan:
-            self.plan.add(batch, self.visits)
+        self.method.add(batch, self.visits)
         return results
 
     def restore(self, batch: Batch, results: bytes) -> None:

@@ -1,9 +1,7 @@
 """Transitions to score a policy on, each with a table that has not learned from it."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import compress
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core import traits
+from stream_q.core.batching import to_batch
+from stream_q.core.columns import actions_in
 from stream_q.core.events import Moment, Passes
 from stream_q.core.labels import order
 from stream_q.core.numbering import Numbering
-from stream_q.core.settings import PLAN, Settings
-from stream_q.core.transitions import Batch, actions_in, to_batch
+from stream_q.core.settings import Settings
+from stream_q.core.transitions import Batch
 from stream_q.methods.outcomes import Floats, Integers, Outcomes
-from stream_q.methods.plan import Plan
 from stream_q.methods.returns import Episodes
 from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Table
@@ -44,11 +43,9 @@ class History(NamedTuple):
     batch: Batch
     senders: Integers  # of each transition, as a place in `names`
     names: list[str]
-    readings: bytes
 
     def only(self, chosen: NDArray[np.bool_]) -> "History":
-        lines = compress(self.readings.splitlines(keepends=True), chosen.tolist())
-        return History(self.batch.only(chosen), self.senders[chosen], self.names, b"".join(lines))
+        return History(self.batch.only(chosen), self.senders[chosen], self.names)
 
 
 class Evidence:
@@ -56,7 +53,11 @@ class Evidence:
         self, history: History, outcomes: Outcomes, parts: Callable[[], Iterable[Part]]
     ) -> None:
         self.records, self.outcomes, self.parts = history.batch.records, outcomes, parts
-        self.senders, self.names, self._readings = history.senders, history.names, history.readings
+        self.senders, self.names, self._readings = (
+            history.senders,
+            history.names,
+            history.batch.numbers,
+        )
         self.size, self.ends = len(self.records), bool(self.records["end"].any())
 
     @cached_property
@@ -68,19 +69,14 @@ class Evidence:
         return max((Episodes.of(self.records, each) for each in ways), key=attrgetter("links"))
 
     @property
-    def bin_halves(self) -> list[Integers] | None:
+    def bin_halves(self) -> list[Integers]:
         """For each field of the readings, whether it was above the mean of its state."""
-        lines = [line or b"[null]" for line in self._readings.splitlines()]
-        readings = [each[0] for each in json.loads(b"[%s]" % b",".join(lines))]
-        if len(readings) != self.size or not all(readings):
-            return None
-        states = self.records["state"]
+        readings, states = self._readings[:, 0], self.records["state"]
         counts = np.maximum(np.bincount(states), 1)
-        columns = (np.array(column) for column in zip(*readings, strict=True))
         return [
             (column > (np.bincount(states, column) / counts)[states]).astype(np.int64)
-            for column in columns
-            if column.dtype.kind in "if"
+            for column in readings.T
+            if not np.isnan(column).any()
         ]
 
     def surplus(self, rows: int) -> Floats:
@@ -116,7 +112,7 @@ def from_journal(stored: Stored, moment: Moment) -> Evidence:
         for fold in range(_FOLDS):
             table = Table.of({name: array.copy() for name, array in start.items()})
             table.reserve(rows)
-            if settings.method == PLAN:
+            if settings.plans:
                 _plan(table, batch, folds != fold, Outcomes.unpack(counted), settings)
             else:
                 _learn(table, batch, folds != fold, lessons)
@@ -146,7 +142,7 @@ def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[History, list[_
         names.setdefault(name, len(names)) for name in whole.senders.decode().split("\0")[:-1]
     ]
     senders = np.array(by_run, np.int64).repeat(np.frombuffer(whole.runs, RUN)["count"])
-    return History(Batch(whole.facts, whole.legal), senders, list(names), whole.readings), lessons
+    return History(whole.batch, senders, list(names)), lessons
 
 
 def _learn(table: Table, batch: Batch, kept: NDArray[np.bool_], lessons: list[_Lesson]) -> None:
@@ -163,8 +159,8 @@ def _plan(
     outcomes.half_life = settings.half_life * (1 - 1 / _FOLDS)
     own = batch.only(kept)
     table.count(own)
-    table.plan = Plan(_count(outcomes, own), len(table.seen), settings)
-    table.plan.think(table.visits)
+    table.follow(settings, lambda: _count(outcomes, own))
+    table.method.think(table.visits)
 
 
 def from_log(
@@ -179,14 +175,13 @@ def from_log(
     for chunk in log.chunks(Shape.of(settings)):
         for action in sorted(actions_in(chunk.rows), key=order):  # the table may not know them
             actions.setdefault(action, len(actions))
-        batch, refused = to_batch(chunk.rows, states, actions, binned=bool(settings.bins))
+        batch, refused = to_batch(chunk.rows, states, actions, settings.bins)
         for line, cause, _ in () if skip_bad else chunk.all_bad(refused):
             raise BadRow(log.place(line), cause)
         batches.append(batch)
         kinds.append(chunk.kinds_without(refused))
     names = [traits.attached("file/", each) for each in log.traits.kinds()]
-    readings = b"".join(each.readings for each in batches)
-    whole = History(Batch.join(batches), np.concatenate(kinds).astype(np.int64), names, readings)
+    whole = History(Batch.join(batches), np.concatenate(kinds).astype(np.int64), names)
     taught = overlap.taught(whole.batch, _history(stored, lineage.spans(stored, moment))[0].batch)
     own = whole.only(~taught)
     outcomes = _count(Outcomes(len(actions)), own.batch)

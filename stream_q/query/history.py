@@ -11,7 +11,7 @@ from stream_q.core.errors import UsageError
 from stream_q.core.events import Moment, Passes, Rollback
 from stream_q.core.labels import Label
 from stream_q.core.policy import tried
-from stream_q.core.settings import FIELDS, PLAN
+from stream_q.core.settings import FIELDS
 from stream_q.core.transitions import to_transitions
 from stream_q.methods.table import Table
 from stream_q.query.table import find_state
@@ -88,9 +88,7 @@ def history(
         lines = labels.read(stored)
         key, number = find_state(lines, state, settings)
         trace = _Trace(len(settings.actions), limit)
-        planned = any(
-            mark.event.settings.method == PLAN for mark in journal.landmarks(stored, moment)
-        )
+        planned = any(mark.event.settings.plans for mark in journal.landmarks(stored, moment))
         if number is not None and planned:
             _sample(stored, moment, number, trace)
         elif number is not None:

@@ -18,7 +18,6 @@ from stream_q.core.bins import places_in, sort_key
 from stream_q.core.errors import UsageError
 from stream_q.core.grid import ARROWS, STEPS
 from stream_q.core.labels import Label, order, printable, spell
-from stream_q.core.settings import PLAN
 from stream_q.query.binmap import BinMap, bin_map
 from stream_q.query.curves import Curves, Rewards, curves, rewards
 from stream_q.query.layout import Layout, layout
@@ -46,9 +45,7 @@ class _Subject(NamedTuple):
 
     @property
     def title(self) -> str:
-        settings = self.table.settings
-        how = PLAN if settings.method == PLAN else f"alpha {settings.alpha:g}"
-        return f"{_text(self.table.name)} ({how}, gamma {settings.gamma:g})"
+        return f"{_text(self.table.name)} ({self.table.settings.describe_method()})"
 
 
 def plot(

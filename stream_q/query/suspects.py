@@ -51,9 +51,8 @@ def suspects(evidence: Evidence, cells: Integers, settings: Settings) -> Iterato
         episodes.numbers * (episodes.steps.max() // _STRETCH + 1) + episodes.steps // _STRETCH,
         in_each_cell=False,
     )
-    if (halves := evidence.bin_halves) is not None:
-        place = hidden.format("where a reading lies within its bin predicts the outcome")
-        yield from (Suspect(place, each, across_cells=False) for each in halves)
+    place = hidden.format("where a reading lies within its bin predicts the outcome")
+    yield from (Suspect(place, each, across_cells=False) for each in evidence.bin_halves)
 
 
 def remedy(settings: Settings) -> str:

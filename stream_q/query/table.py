@@ -14,7 +14,6 @@ from stream_q.core.events import Moment
 from stream_q.core.labels import Label, order, spell
 from stream_q.core.policy import best_actions, margins, tried
 from stream_q.core.settings import Settings
-from stream_q.query.expectation import expectation
 from stream_q.query.search import bins_of, folded
 from stream_q.store import database, journal, labels, moments, planning
 from stream_q.store.database import Stored
@@ -101,10 +100,8 @@ class TableAt:
         if number is not None and self._table.seen[number]:
             q, visits, known = self._table.q[number], self._table.visits[number], True
         found = self._evidence(key, q, visits) | {"known": known}
-        if plan := self._table.plan:
-            best = int(best_actions(q, visits))
-            found |= expectation(plan, number or 0, best, partial(labels.at, self._lines))
-        return found
+        best, name = int(best_actions(q, visits)), partial(labels.at, self._lines)
+        return found | dict(self._table.method.expectation(number or 0, best, name) or {})
 
     def _evidence(
         self, state: Label, q: NDArray[np.float64], visits: NDArray[np.int64]

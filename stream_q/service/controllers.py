@@ -52,7 +52,7 @@ class Controllers(dict[str, Controller]):
             elif table in guarded:
                 memory = modes.lost(control)
             else:
-                earlier = stored and journal.settings_at(stored, journal.head(stored)).control
+                earlier = stored and journal.latest_settings(stored).control
                 memory = modes.first(control, earlier or None, latest)
             self._guards.memories[table] = memory
             self[table] = Controller(program, memory, latest)

@@ -30,7 +30,7 @@ def standing(seen: Sighting) -> Standing:
     folder = Path(seen.owner.folder)
     try:
         (folder / database.FILE).stat()
-        with database.reading(folder) as db:
+        with database.reading(folder, as_stored=True) as db:
             return "stopped" if db.get("identity") == seen.owner.client_id else "folder gone"
     except FileNotFoundError:
         return "folder gone"

@@ -12,7 +12,7 @@ from stream_q.client import Client
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.grid import Grid
 from stream_q.core.labels import listing
-from stream_q.core.settings import PLAN, Settings
+from stream_q.core.settings import Settings
 
 OnEpisode = Callable[[int, int], None] | None  # gets how many have ended, and of how many
 
@@ -42,10 +42,10 @@ class Course:
 
     def learner_chooses(self, settings: Settings) -> bool:
         """Unless told, it does for a plan, since only it knows what is worth exploring."""
-        return self.chooser == "learner" if self.chooser else settings.method == PLAN
+        return self.chooser == "learner" if self.chooser else settings.plans
 
     def episodes_for(self, settings: Settings) -> int:
-        return self.episodes or (300 if settings.method == PLAN else 3000)
+        return self.episodes or (300 if settings.plans else 3000)
 
 
 class Score:

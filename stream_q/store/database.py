@@ -13,7 +13,7 @@ from stream_q.core.errors import StreamQError
 from stream_q.core.labels import listing
 from stream_q.store import formats, lock, readers
 from stream_q.store.commit import COUNTERS, Change
-from stream_q.store.errors import explained
+from stream_q.store.errors import WriteFailed, explained
 from stream_q.store.log import Log
 from stream_q.store.reserve import Reserve
 
@@ -154,16 +154,36 @@ def parse_counters(text: str) -> dict[str, int]:
 
 
 @contextmanager
-def reading(folder: Path) -> Iterator[Database]:
-    """A view of all that was committed when it opened. It never blocks the writer."""
+def reading(folder: Path, *, as_stored: bool = False) -> Iterator[Database]:
+    """A view of all that was committed when it opened. It never blocks the writer.
+
+    An earlier format is read from a migrated copy. `as_stored` spares that, for a caller that
+    needs only what all formats share: the meta values, and the tables' names and events.
+    """
     path = _existing(folder)
     with explained(path), readers.connect(path) as sql:
         sql.execute("BEGIN")
         if not (found := formats.of(sql, path)):
             raise _no_data(folder)
-        if found < formats.CURRENT:
-            formats.present_as_current(sql, found)
-        yield Database(folder, sql)
+        if found == formats.CURRENT or as_stored:
+            yield Database(folder, sql)
+            return
+        with closing(sqlite3.connect("")) as copy:  # a file that is gone when it is closed
+            try:
+                sql.backup(copy)
+                _migrate(Database(folder, copy), found)
+            except (WriteFailed, sqlite3.OperationalError):
+                raise StreamQError(
+                    f"{folder} has format {found}, so it is read from a temporary copy, for which "
+                    "there is no room. Set TMPDIR to a folder on a disk that has."
+                ) from None
+            yield Database(folder, copy)
+
+
+def _migrate(db: Database, found: int) -> None:
+    from stream_q.store.migration import migrate  # which builds on all of the store
+
+    migrate(db, found)
 
 
 @contextmanager
@@ -210,7 +230,7 @@ def writing(
             with ExitStack() as locks:
                 if not owner:  # a learner of the earlier release may be running
                     _hold(locks, folder / WRITER_LOCK)
-                formats.migrate(sql, found)
+                _migrate(db, found)
         db.owns_log = owner
         if owner:
             stack.callback(db.reserve.measure)

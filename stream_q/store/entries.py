@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from stream_q.core import events
 from stream_q.core.events import Event, Moment
 from stream_q.core.settings import Settings
-from stream_q.store import format1
 from stream_q.store.commit import NewTable
 from stream_q.store.database import Database, Stored
 from stream_q.store.errors import Damaged
@@ -22,8 +21,8 @@ _COLUMNS = (
     "entry, applied, time, event, checksum, deflated, body, legal, readings, runs, senders, results"
 )
 _INSERT = f"REPLACE INTO journal (table_id, {_COLUMNS}) VALUES ({', '.join('?' * 13)})"
-# The planner would as soon walk every entry. `main`, as a reader of format 1 has views.
-EVENTS = "main.journal INDEXED BY journal_events WHERE table_id = ?1 AND event IS NOT NULL"
+# The planner would as soon walk every entry.
+EVENTS = "journal INDEXED BY journal_events WHERE table_id = ?1 AND event IS NOT NULL"
 
 
 class Place(NamedTuple):
@@ -71,7 +70,7 @@ def event_at(stored: Stored, entry: int) -> int:
 def write_segment(stored: Stored, entry: int, applied: int, segment: Segment) -> None:
     bulk, parts, deflated = len(segment.facts) >= _BULK, [], 0
     for bit, part in enumerate(segment):
-        if len(part) > _WORTH_DEFLATING and not (bulk and bit in (0, 1, 5)):
+        if len(part) > _WORTH_DEFLATING and not (bulk and bit in (0, 1, 2, 5)):
             part, deflated = zlib.compress(part, 1), deflated | 1 << bit
         parts.append(part)
     stored.run(_INSERT, *_row((entry, applied, segment.ended, None), deflated, parts))
@@ -112,15 +111,15 @@ def read(stored: Stored, entry: int) -> Iterator[tuple[int, int, Segment | Landm
         _check(stored, row)
         if row[3] is not None:
             yield row[0], row[1], _landmark(stored, row)
-        elif row[5] is None:
-            yield row[0], row[1], format1.segment(row[2], row[7], row[6])
         else:
-            parts = (
-                zlib.decompress(p) if row[5] >> bit & 1 else p for bit, p in enumerate(row[6:])
-            )
-            yield row[0], row[1], Segment(*parts)
+            yield row[0], row[1], Segment(*_inflated(row))
     if (tail := stored.tail) and tail.segment.facts:
         yield TAIL, tail.tally.applied, tail.segment
+
+
+def _inflated(row: tuple[Any, ...]) -> list[bytes]:
+    deflated = row[5] or 0
+    return [zlib.decompress(p) if deflated >> bit & 1 else p for bit, p in enumerate(row[6:])]
 
 
 def segment_at(stored: Stored, entry: int) -> Segment:

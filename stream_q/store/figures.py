@@ -103,7 +103,7 @@ def summary(stored: Stored, moment: Moment) -> Summary:
 
 def summaries(db: Database) -> Iterator[Summary]:
     """Every table by name, from what is stored. A busy learner's `figures` can be behind."""
-    events = "FROM main.journal INDEXED BY journal_events WHERE event IS NOT NULL GROUP BY table_id"
+    events = "FROM journal INDEXED BY journal_events WHERE event IS NOT NULL GROUP BY table_id"
     starts = db.sql.execute(f"SELECT table_id, applied, min(entry), time {events}")
     firsts = {row[0]: Moment(*row[1:]) for row in starts}
     bodies = {
@@ -114,9 +114,6 @@ def summaries(db: Database) -> Iterator[Summary]:
     )
     for number, name, counters, packed, text in db.sql.execute(query):
         stored = Stored(db, number, name)
-        if packed is None:  # no learner has had it since format 1
-            yield summary(stored, journal.head(stored))
-            continue
         tally = Tally(*TALLY.unpack(packed))
         tally = tail.tally(tally) if (tail := db.log.tails.get(number)) else tally
         settings, _ = entries.parse_event(bodies[number])

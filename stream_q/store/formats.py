@@ -1,8 +1,4 @@
-"""A database's format: making one, and bringing earlier ones up to date.
-
-Each only adds columns and SQL tables, so the migration is one small transaction whatever the
-folder's size, and a reader can stand in for it with views. `format1.py` reads the older rows.
-"""
+"""A database's format: telling it, making one, and the columns that earlier ones lack."""
 
 import re
 import sqlite3
@@ -12,12 +8,20 @@ from stream_q.core.errors import StreamQError
 
 CURRENT = 3
 _APPLICATION = int.from_bytes(b"StrQ")
-_LACKING_IN_2 = {"signals": ["checksum INTEGER"]}
-_LACKING_IN_1 = {
-    "tables": ["follows INTEGER", "filed INTEGER", "tally BLOB", "figures TEXT"],
-    "journal": ["deflated INTEGER", "runs BLOB", "senders BLOB", "readings BLOB", "results BLOB"],
-    "snapshots": ["layout TEXT", "base INTEGER", "trail BLOB", "outcomes BLOB"],
-    "episodes": ["deflated INTEGER"],
+_LACKING = {
+    1: {
+        "tables": ["follows INTEGER", "filed INTEGER", "tally BLOB", "figures TEXT"],
+        "journal": [
+            "deflated INTEGER",
+            "runs BLOB",
+            "senders BLOB",
+            "readings BLOB",
+            "results BLOB",
+        ],
+        "snapshots": ["layout TEXT", "base INTEGER", "trail BLOB", "outcomes BLOB"],
+        "episodes": ["deflated INTEGER"],
+    },
+    2: {"signals": ["checksum INTEGER"]},
 }
 
 
@@ -43,34 +47,16 @@ def create(sql: sqlite3.Connection) -> None:
     )
 
 
-def migrate(sql: sqlite3.Connection, found: int) -> None:
-    columns = [
-        f"ALTER TABLE {table} ADD COLUMN {column};"
-        for table, added in _lacking(found).items()
-        for column in added
-    ]
-    steps = "\n".join([*columns, *_added("TABLE"), *_added("INDEX")])
-    sql.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {CURRENT}; COMMIT;")
-
-
-def present_as_current(sql: sqlite3.Connection, found: int) -> None:
-    """Let this connection read as if it were migrated. It writes only to memory."""
-    for table, added in _lacking(found).items():
-        nulls = ", ".join(f"NULL AS {column.split()[0]}" for column in added)
-        columns = f"*, {nulls}" if found == 1 else f"rowid, *, {nulls}"
-        sql.execute(f"CREATE TEMP VIEW {table} AS SELECT {columns} FROM main.{table}")
-    for statement in _added("TABLE") if found == 1 else ():
-        sql.execute(statement.replace("CREATE", "CREATE TEMP", 1))
-
-
-def _lacking(found: int) -> dict[str, list[str]]:
-    return _LACKING_IN_1 if found == 1 else _LACKING_IN_2
+def upgrade_schema(sql: sqlite3.Connection, found: int) -> None:
+    """`migration.py` then rewrites the rows, in the same transaction."""
+    for table, added in _LACKING[found].items():
+        for column in added:
+            sql.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+    # The schema marks what format 1 lacks with IF NOT EXISTS.
+    for statement in re.findall("CREATE [A-Z]+ IF NOT EXISTS [^;]*;", _schema()):
+        sql.execute(statement)
+    sql.execute(f"PRAGMA user_version = {CURRENT}")
 
 
 def _schema() -> str:
     return Path(__file__).with_name("schema.sql").read_text()
-
-
-def _added(kind: str) -> list[str]:
-    """The schema marks what format 1 lacks with IF NOT EXISTS."""
-    return re.findall(f"CREATE {kind} IF NOT EXISTS [^;]*;", _schema())

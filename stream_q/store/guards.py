@@ -57,5 +57,7 @@ def save(folder: Path, encoded: bytes) -> None:
 
 def with_signals(db: Database) -> list[str]:
     """The tables that a controller has run on."""
+    if not db.sql.execute("PRAGMA table_info(signals)").fetchall():  # as in a backup of format 1
+        return []
     ran = "SELECT 1 FROM signals WHERE table_id = ? AND kind = 'command' LIMIT 1"
     return [stored.name for stored in db.tables() if stored.run(ran).fetchone()]

@@ -46,6 +46,10 @@ def settings_at(stored: Stored, moment: Moment) -> Settings:
     raise entries.damaged(stored, 0)
 
 
+def latest_settings(stored: Stored) -> Settings:
+    return settings_at(stored, Moment(0, TAIL, 0.0))
+
+
 def search(
     stored: Stored, reached: Callable[[Place], bool], start: int = 0, stop: int = TAIL + 1
 ) -> Place | None:

@@ -5,16 +5,17 @@ It runs ahead of the disk until that change is committed, so after a failure it 
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from stream_q.core.batching import to_batch
 from stream_q.core.episodes import FINISHED, Run, finish_episodes
 from stream_q.core.events import ClockSetBack, Event, Passes
 from stream_q.core.numbering import UNLIMITED, Numbering
-from stream_q.core.settings import OPTIMISTIC, PLAN, Settings
+from stream_q.core.settings import Settings
 from stream_q.core.sources import Source
-from stream_q.core.transitions import Batch, Transition, to_batch
+from stream_q.core.transitions import Batch, Transition
 from stream_q.methods.outcomes import Outcomes
-from stream_q.methods.plan import Plan
 from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Table
 from stream_q.methods.trail import Trail
@@ -61,8 +62,9 @@ class LiveTable:
         self.hinted = False
         self.ignored: tuple[str, ...] = ()
         self.figures = figures.Figures()  # as last stored
-        if settings.method == PLAN and table is None:
-            self._set_plan(Plan(Outcomes(self.table.width, settings.half_life), 0, settings))
+        if table is None:
+            nothing = partial(Outcomes, self.table.width, settings.half_life)
+            self.table.follow(settings, nothing, is_live=True)
 
     @classmethod
     def open(cls, stored: Stored) -> "LiveTable":
@@ -91,20 +93,13 @@ class LiveTable:
         return len(self.states.labels) * self.table.width
 
     def follow_method(self) -> None:
-        """After a change of settings was written: have a plan, or none, as they say."""
-        settings, table = self.settings, self.table
-        if settings.method != PLAN:
-            table.plan = None
-        elif not table.plan or table.plan.settings.half_life != settings.half_life:
-            self._set_plan(planning.attach(self.stored, journal.head(self.stored), table, settings))
-        elif table.plan.settings != settings:
-            self._set_plan(table.plan)
-
-    def _set_plan(self, plan: Plan) -> None:
-        control = self.settings.control
-        plan.settings, plan.is_stale = self.settings, True
-        self.table.plan = plan
-        plan.hoping = self.settings.explore == OPTIMISTIC and not (control and control.baseline)
+        """After a change of settings was written."""
+        stored, settings = self.stored, self.settings
+        self.table.follow(
+            settings,
+            lambda: planning.outcomes_at(stored, journal.head(stored), settings.half_life),
+            is_live=True,
+        )
 
     def sender(self, name: str) -> Sender | None:
         found = self.senders.get(name)

@@ -3,9 +3,7 @@
 import zlib
 
 from stream_q.core.events import Moment, replaces_values
-from stream_q.core.settings import PLAN, Settings
 from stream_q.methods.outcomes import Outcomes
-from stream_q.methods.plan import Plan
 from stream_q.methods.table import Table
 from stream_q.store import journal, lineage, replay, snapshots
 from stream_q.store.database import Stored
@@ -16,15 +14,9 @@ from stream_q.store.lineage import Span
 def table_at(stored: Stored, moment: Moment) -> Table:
     """With the values of the method that it had then."""
     table, settings = replay.table_at(stored, moment), journal.settings_at(stored, moment)
-    if settings.method == PLAN:
-        attach(stored, moment, table, settings).think(table.visits)
+    table.follow(settings, lambda: outcomes_at(stored, moment, settings.half_life))
+    table.method.think(table.visits)
     return table
-
-
-def attach(stored: Stored, moment: Moment, table: Table, settings: Settings) -> Plan:
-    """Give a table its plan, which has yet to be solved."""
-    table.plan = Plan(outcomes_at(stored, moment, settings.half_life), len(table.seen), settings)
-    return table.plan
 
 
 def outcomes_at(stored: Stored, moment: Moment, half_life: float) -> Outcomes:

@@ -3,12 +3,10 @@
 import logging
 from collections.abc import Callable
 
-import numpy as np
-
 from stream_q.core.events import ClockSetBack, Moment, Passes, replaces_values
 from stream_q.methods.q_learning import grown
 from stream_q.methods.rule import Compiler
-from stream_q.methods.table import Arrays, Table
+from stream_q.methods.table import Table
 from stream_q.methods.trail import LENGTH, Trail
 from stream_q.store import journal, labels, lineage, snapshots
 from stream_q.store.database import Stored
@@ -107,36 +105,17 @@ def _trail_start(stored: Stored, at: Moment) -> Moment:
 
 def load(stored: Stored, snapshot: Snapshot) -> Table | None:
     """A snapshot, with those that it builds on, as a table; None if any is damaged."""
-    width, rows = len(journal.settings_at(stored, snapshot.moment).actions), labels.count(stored)
+    if not (own := snapshots.own_arrays(stored, snapshot)):
+        return None
     if snapshot.base is None:
-        whole = snapshots.own_arrays(stored, snapshot, width)
-        if whole is None:
-            return None
-        arrays = {name: a if len(a) >= rows else grown(a, rows) for name, a in whole.items()}
-        return Table.of(arrays if snapshot.layout else _without_passes(stored, snapshot, arrays))
+        rows = labels.count(stored)
+        return Table.of({name: a if len(a) >= rows else grown(a, rows) for name, a in own.items()})
     base = next((each for each in snapshots.listed(stored) if each.id == snapshot.base), None)
-    own = snapshots.own_arrays(stored, snapshot, width)
-    if not (own and base and (table := load(stored, base))):
+    if not (base and (table := load(stored, base))):
         return None
     for name, array in table.arrays().items():
         array[own[CHANGED]] = own[name]
     return Table.of(table.arrays())
-
-
-def _without_passes(stored: Stored, snapshot: Snapshot, arrays: Arrays) -> Arrays:
-    """Format 1 counted further passes as visits. The journal tells how many, unless pruned."""
-    counted = Table.empty(*arrays["visits"].shape)
-    rehearsed = counted.visits.reshape(-1)
-    for origin, upto in lineage.spans(stored, snapshot.moment):
-        for moment, event in journal.landmarks(stored, upto):
-            if moment.event > origin.moment.event and isinstance(event, Passes):
-                whole, rest = divmod(min(moment.applied, upto.applied) - event.origin, event.span)
-                for times, count in ((whole, event.span), (1, rest)):
-                    for batch in lineage.repeated(stored, event, 0, event.origin + count):
-                        np.add.at(rehearsed, counted.rule.cells(batch), times)
-    if not rehearsed.any():
-        return arrays
-    return {**arrays, "visits": arrays["visits"] - counted.visits, "rehearsed": counted.visits}
 
 
 def _lost_values(stored: Stored, landmark: Landmark) -> Damaged:

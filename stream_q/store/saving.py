@@ -41,8 +41,9 @@ def save(stored: Stored, table: Table, *, pinned: bool = False) -> None:
         save_whole(stored, place, table, rows, pinned=pinned)
     # Counting again from the journal is quick, so the counts are kept only now and then.
     counted = next((each.moment.applied for each in earlier if each.has_outcomes), 0)
-    if table.plan and place.applied - counted >= max(len(table.plan.outcomes) // 2, _UNCOUNTED):
-        snapshots.keep_outcomes(stored, place.entry, table.plan.outcomes)
+    outcomes = table.method.outcomes
+    if outcomes is not None and place.applied - counted >= max(len(outcomes) // 2, _UNCOUNTED):
+        snapshots.keep_outcomes(stored, place.entry, outcomes)
     _thin(stored, whole)
     labels.compact(stored)
 
@@ -71,7 +72,7 @@ def _changed_since(
     changed = np.unique(np.concatenate(touched))
     # Taking in those that are not much larger keeps the chain of snapshots short.
     while base.base is not None and base.rows <= 2 * len(changed):
-        if not (arrays := snapshots.own_arrays(stored, base, width)):
+        if not (arrays := snapshots.own_arrays(stored, base)):
             return None
         changed, base = np.union1d(changed, arrays[CHANGED]), by_id[base.base]
     return base, changed[changed >= 0]

@@ -1,5 +1,5 @@
 -- Format 3. docs/store.md explains each table. A change here needs a new format number and a
--- migration. The columns that format 1 lacked come last, and are NULL in its rows.
+-- migration. The columns that earlier formats lacked come last.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 
@@ -45,7 +45,7 @@ CREATE TABLE IF NOT EXISTS signals (
     kind TEXT NOT NULL,
     name TEXT NOT NULL,
     value TEXT NOT NULL,
-    checksum INTEGER           -- NULL in the rows of format 2
+    checksum INTEGER
 );
 CREATE INDEX IF NOT EXISTS signals_kinds ON signals (table_id, kind);
 

@@ -50,9 +50,8 @@ class Segment(NamedTuple):
     def join(cls, segments: Sequence["Segment"]) -> "Segment":
         if len(segments) == 1:
             return segments[0]
-        if any(each.readings for each in segments):  # format 1 kept none
-            segments = [s._replace(readings=s.readings or b"\n" * s.size) for s in segments]
-        return cls(*map(b"".join, zip(*segments, strict=True)))
+        _, _, _, *others = zip(*segments, strict=True)
+        return cls(*Batch.join([each.batch for each in segments]), *map(b"".join, others))
 
     @property
     def size(self) -> int:

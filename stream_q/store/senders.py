@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from stream_q.control.devices import Device
 from stream_q.core import limits
 from stream_q.core.sources import Source
-from stream_q.store import format1
 from stream_q.store.database import Database, Stored
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def _codec(of_devices: bool) -> "TypeAdapter[tuple[float, Sender]]":
     return TypeAdapter(kind, config=config)
 
 
-def _codec_of(name: str) -> "TypeAdapter[tuple[float, Sender]]":
+def codec_of(name: str) -> "TypeAdapter[tuple[float, Sender]]":
     return _codec(name.startswith(DEVICE))
 
 
@@ -48,7 +47,7 @@ def _latest(text: bytes) -> dict[str, str]:
 
 def parse(text: bytes) -> Iterator[tuple[str, Sender]]:
     for name, state in _latest(text).items():
-        yield name, _codec_of(name).validate_json(state)[1]
+        yield name, codec_of(name).validate_json(state)[1]
 
 
 def save(stored: Stored, text: bytes) -> None:
@@ -65,12 +64,8 @@ def save(stored: Stored, text: bytes) -> None:
 
 def load(stored: Stored, name: str) -> Sender | None:
     """As it was when its table was last filed."""
-    query = "SELECT state, marks FROM sources WHERE table_id = ? AND name = ?"
-    if not (row := stored.run(query, name).fetchone()):
-        return None
-    if row[0].endswith("}]"):
-        return _codec_of(name).validate_json(row[0])[1]
-    return _codec_of(name).validate_python((0, format1.sender(*row)))[1]
+    row = stored.run("SELECT state FROM sources WHERE table_id = ? AND name = ?", name).fetchone()
+    return codec_of(name).validate_json(row[0])[1] if row else None
 
 
 def strays(db: Database) -> Stored:

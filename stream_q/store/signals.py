@@ -61,6 +61,11 @@ def _checksum(applied: int, time: float, kind: str, name: str, text: str) -> int
     return zlib.crc32(f"{applied} {time!r} {kind} {name} {text}".encode())
 
 
+def add_checksums(db: Database) -> None:
+    db.sql.create_function("checksum_of", 5, _checksum)
+    db.sql.execute("UPDATE signals SET checksum = checksum_of(applied, time, kind, name, value)")
+
+
 def between(stored: Stored, first: int = 0, last: int = _ALL) -> Iterator[Signal]:
     """Those from when the table's count of transitions was from `first` to `last`."""
     query = "NOT INDEXED WHERE table_id = ? AND applied BETWEEN ? AND ? ORDER BY rowid"
@@ -110,7 +115,7 @@ def _read(stored: Stored, condition: str, *values: object) -> Iterator[Signal]:
     query = f"SELECT applied, time, kind, name, value, checksum FROM signals {condition}"
     for applied, time, kind, name, text, checksum in stored.run(query, *values):
         try:
-            if checksum not in (None, _checksum(applied, time, kind, name, text)):
+            if checksum != _checksum(applied, time, kind, name, text):
                 raise ValueError
             rest = (tuple(each) if type(each) is list else each for each in json.loads(text))
             signal = _KINDS[kind](time, name, *rest)

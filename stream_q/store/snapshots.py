@@ -10,7 +10,6 @@ import numpy as np
 from stream_q.core.events import Moment
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.table import Arrays
-from stream_q.store import format1
 from stream_q.store.database import Stored
 from stream_q.store.entries import EVENTS, Place
 
@@ -46,34 +45,64 @@ def listed(stored: Stored) -> list[Snapshot]:
 def insert(
     stored: Stored, place: Place, arrays: Arrays, trail: bytes, *, pinned: bool, base: int | None
 ) -> None:
-    layout = json.dumps([(name, array.dtype.str, array.shape) for name, array in arrays.items()])
-    parts, checksum = _parts(arrays), _seed(place.entry, place.applied, layout)
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    sizes = (len(arrays["seen"]), sum(map(len, parts)))
     stored.run(
         "UPDATE snapshots SET trail = NULL WHERE table_id = ? AND entry < ? AND trail NOT NULL",
         place.entry,
     )
     added = stored.run(
         "INSERT INTO snapshots VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-        *(*place[:3], pinned, *sizes, checksum, layout, base, zlib.compress(trail, 1)),
+        *(
+            *place[:3],
+            pinned,
+            *_description(place.entry, place.applied, arrays),
+            base,
+            zlib.compress(trail, 1),
+        ),
     )
+    _write_parts(stored, added.lastrowid, arrays)
+
+
+def rewrite(stored: Stored, snapshot: Snapshot, arrays: Arrays) -> None:
+    stored.run(
+        "UPDATE snapshots SET (rows, bytes, checksum, layout) = (?3, ?4, ?5, ?6) "
+        "WHERE table_id = ?1 AND id = ?2",
+        *(snapshot.id, *_description(snapshot.entry, snapshot.moment.applied, arrays)),
+    )
+    stored.db.sql.execute("DELETE FROM snapshot_parts WHERE snapshot_id = ?", (snapshot.id,))
+    _write_parts(stored, snapshot.id, arrays)
+
+
+def _description(entry: int, applied: int, arrays: Arrays) -> tuple[int, int, int, str]:
+    """The columns rows, bytes, checksum and layout."""
+    layout = json.dumps([(name, array.dtype.str, array.shape) for name, array in arrays.items()])
+    parts, checksum = _parts(arrays), _seed(entry, applied, layout)
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return len(arrays["seen"]), sum(map(len, parts)), checksum, layout
+
+
+def _write_parts(stored: Stored, snapshot: int | None, arrays: Arrays) -> None:
     stored.db.sql.executemany(
         "INSERT INTO snapshot_parts VALUES (?, ?, ?)",
-        ((added.lastrowid, number, part) for number, part in enumerate(parts)),
+        ((snapshot, number, part) for number, part in enumerate(_parts(arrays))),
     )
 
 
-def own_arrays(stored: Stored, snapshot: Snapshot, width: int) -> Arrays | None:
+def own_arrays(stored: Stored, snapshot: Snapshot) -> Arrays | None:
     """What a snapshot itself holds, or None if it is damaged."""
+    try:
+        layout = json.loads(snapshot.layout or "")
+        arrays = {name: np.empty(shape, kind) for name, kind, shape in layout}
+    except (ValueError, TypeError):
+        return None
+    return arrays if fill(stored, snapshot, arrays) else None
+
+
+def fill(stored: Stored, snapshot: Snapshot, arrays: Arrays) -> bool:
+    """Read it into these arrays. Returns whether it is sound."""
     checksum = _seed(snapshot.entry, snapshot.moment.applied, snapshot.layout)
     query = "SELECT CAST(data AS BLOB) FROM snapshot_parts WHERE snapshot_id = ? ORDER BY part"
     try:
-        layout = json.loads(snapshot.layout or "null") or format1.snapshot_layout(
-            snapshot.rows, width
-        )
-        arrays = {name: np.empty(shape, kind) for name, kind, shape in layout}
         found = stored.db.sql.execute(query, (snapshot.id,))
         for part, (data,) in zip(_parts(arrays), found, strict=True):
             part[:] = data
@@ -81,8 +110,8 @@ def own_arrays(stored: Stored, snapshot: Snapshot, width: int) -> Arrays | None:
     except sqlite3.OperationalError:
         raise  # it could not be read just now, which is no damage
     except (sqlite3.DatabaseError, ValueError, TypeError):
-        return None
-    return arrays if checksum == snapshot.checksum else None
+        return False
+    return checksum == snapshot.checksum
 
 
 def trail(stored: Stored, snapshot: Snapshot) -> bytes:

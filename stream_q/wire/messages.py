@@ -1,11 +1,12 @@
-"""Payloads to validated rows and requests. `usual.py` is a short cut, which has to agree."""
+"""A payload to validated rows, or a request. `decoders.py` reads many at once, and has to agree."""
 
 import csv
 import re
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import chain, compress
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from pydantic_core import from_json, to_json
 
 from stream_q.control.devices import Observation
 from stream_q.core import limits, reprs
-from stream_q.core.bins import dig
+from stream_q.core.bins import dig, placed
+from stream_q.core.columns import Columns
 from stream_q.core.transitions import Transition
 from stream_q.wire import columns, models
 from stream_q.wire.shape import Bad, Shape, excerpt
@@ -21,6 +23,7 @@ from stream_q.wire.shape import Bad, Shape, excerpt
 _PYTHON_WORD = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|True|False|None')
 _JSON_WORDS = {b"True": b"true", b"False": b"false", b"None": b"null"}
 _REASONS_PER_MESSAGE = 100
+_NEARBY = 100  # rows that are made from columns at once
 _ANOTHER = Bad("one of many bad rows in this message")
 _OBSERVED = frozenset(models.Observe.model_fields)
 _ENVELOPE = ("source", "seq", "ordered")
@@ -35,11 +38,19 @@ class Decoded(NamedTuple):
     numbered: models.Numbered | None = None
     ignored: tuple[str, ...] = ()  # keys of its first or last transition
 
-    def checksum(self, index: int) -> int:
-        """Of what a row means, however it was spelled."""
-        if isinstance(row := self.rows[index], Bad):
-            return 0
-        return zlib.crc32(to_json((*row[:4], bool(row[4]), *row[5:])))
+    def checksums(self, shape: Shape) -> Callable[[int], int]:
+        """By a row's index, the checksum of what it means, however it was spelled."""
+        if not isinstance(rows := self.rows, Columns):
+            return lambda index: _checksum(rows[index], shape)
+        nearby = cache(lambda part: list(rows[part * _NEARBY : (part + 1) * _NEARBY]))
+        return lambda index: _checksum(nearby(index // _NEARBY)[index % _NEARBY], shape)
+
+
+def _checksum(row: Transition | Bad, shape: Shape) -> int:
+    if isinstance(row, Bad):
+        return 0
+    row = shape.labelled(row)
+    return zlib.crc32(to_json((*row[:4], bool(row[4]), *row[5:])))
 
 
 def decode(payload: bytes, shape: Shape, first_row: int = 0) -> Decoded:
@@ -177,11 +188,15 @@ def observation(request: dict[str, Any], shape: Shape) -> Observation:
     named = request if _is_usual(request, shape) else request | _request_fields(request, shape)
     seen: models.Observe = models.Observe.__pydantic_validator__.validate_python(named)
     done, truncated = seen.ending(can_go_on=seen.state is not None and seen.actions != [])
-    state = None if done and seen.state is None else shape.state("state", seen.state)
+    valid = None if done and seen.state is None else shape.measured("state", seen.state)
+    state = None if valid is None else placed(valid, shape.bins)
+    reading = valid if shape.bins and isinstance(valid, tuple) else None
     if seen.actions == [] and not done:
         raise ValueError("actions is empty, but the episode is not done")
     actions = tuple(seen.actions) if seen.actions else None
-    return Observation(state, seen.reward, done, truncated, seen.step, seen.action, actions)
+    return Observation(
+        state, seen.reward, done, truncated, seen.step, seen.action, actions, reading
+    )
 
 
 def ignored_in(request: dict[str, Any], shape: Shape) -> tuple[str, ...]:

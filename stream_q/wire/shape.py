@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 
 from stream_q.core import limits
-from stream_q.core.bins import Bin, dig, reading_of, state_of
+from stream_q.core.bins import Bin, dig, measured, placed
 from stream_q.core.labels import Label, brief, label
 from stream_q.core.settings import FIELDS, NO_COLUMN, Settings
 from stream_q.core.transitions import Transition, make_transition
@@ -44,10 +44,7 @@ class Keys(NamedTuple):
 
 def as_json(row: Transition) -> Any:
     """A row as it goes into a message: an array, or an object where it needs more fields."""
-    items: tuple[object, ...] = row
-    if reading := reading_of(row[0]):  # so that the learner can keep it
-        items = (reading, *row[1:3], reading_of(row[3]), *row[4:])
-    return items if len(items) == 5 else dict(zip(FIELDS, items, strict=True))
+    return row if len(row) == 5 else dict(zip(FIELDS, row, strict=True))
 
 
 def under_paths(values: dict[str, Any], fields: tuple[tuple[str, str], ...]) -> dict[str, Any]:
@@ -114,28 +111,38 @@ class Shape(NamedTuple):
 
     def validated(self, values: dict[str, Any]) -> Transition:
         if "next_actions" in values:
-            values["next_actions"] = _listed(values["next_actions"])
+            values["next_actions"] = legal_actions(values["next_actions"])
         given: models.Transition = _validate(values)
         following = given.next_state
-        blank = following is None or (
-            isinstance(following, str | float) and str(following) in ("", "nan")
-        )
+        blank = is_blank(following)
         done, truncated = given.ending(can_go_on=not blank)
         return make_transition(
-            self.state("state", given.state),
+            self.measured("state", given.state),
             given.action,
             given.reward,
-            None if following is None or (done and blank) else self.state("next_state", following),
+            None
+            if following is None or (done and blank)
+            else self.measured("next_state", following),
             done,
             truncated,
             given.next_actions,
         )
 
     def state(self, field: str, value: object) -> Label:
+        return placed(self.measured(field, value), self.bins)
+
+    def measured(self, field: str, value: object) -> Label:
         try:
-            return state_of(value, self.bins)
+            return measured(value, self.bins)
         except ValueError as error:
             raise ValueError(f"{field}: {error}") from None
+
+    def labelled(self, row: Transition) -> Transition:
+        """With states in place of its readings."""
+        if not self.bins:
+            return row
+        state, following = placed(row[0], self.bins), row[3] and placed(row[3], self.bins)
+        return make_transition(state, row[1], row[2], following, *row[4:])
 
     def _named(self, item: Mapping[str, Any], paths: Paths) -> dict[str, Any]:
         values = {
@@ -156,11 +163,17 @@ class Shape(NamedTuple):
 
 def with_time_limit(values: dict[str, Any]) -> dict[str, Any]:
     """Old Gym told of a time limit in `info`, which is otherwise of no use."""
-    info = values.pop("info", None)
-    hit = (
-        info.get("TimeLimit.truncated") if isinstance(info, dict) else _TIME_LIMIT.search(str(info))
-    )
-    return values | {"truncated": True} if hit else values
+    return values | {"truncated": True} if is_time_limit(values.pop("info", None)) else values
+
+
+def is_time_limit(info: object) -> bool:
+    if isinstance(info, dict):
+        return bool(info.get("TimeLimit.truncated"))
+    return bool(_TIME_LIMIT.search(str(info)))
+
+
+def is_blank(state: object) -> bool:
+    return state is None or (isinstance(state, str | float) and str(state) in ("", "nan"))
 
 
 def _at(item: Mapping[str, Any], path: Path) -> object:
@@ -198,7 +211,7 @@ def _keys(names: tuple[str, ...], shape: Shape) -> Keys:
 _cached_keys = lru_cache(maxsize=256)(_keys)
 
 
-def _listed(value: object) -> object:
+def legal_actions(value: object) -> object:
     """Legal actions as a cell holds them: `[0, 2]`, `up,down` or one action."""
     if not isinstance(value, str):
         return value

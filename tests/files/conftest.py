@@ -14,6 +14,8 @@ def read(tmp_path):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         with open_log(path, Dialect(**options)) as read.log:
             chunks = list(read.log.chunks(shape))
-        return [r for c in chunks for r in c.rows], [b for c in chunks for b in c.bad]
+        return [shape.labelled(r) for c in chunks for r in c.rows], [
+            b for c in chunks for b in c.bad
+        ]
 
     return read

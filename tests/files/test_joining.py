@@ -55,9 +55,9 @@ def test_any_column_can_be_named_as_the_episode_and_a_guess_can_be_undone(read):
     assert moves(read(text, Shape((("episode", "lot"), ("step", "-"))))[0]) == "a>b b."
 
 
-def test_joined_readings_keep_what_they_were_binned_from(read):
+def test_joined_readings_are_binned(read):
     (row,), _ = read("t,a,r\n20.5,0,1\n21.5,0,1\n", Shape(bins=(Bin("t", 15, 25, 10),)))
-    assert (row[3], row[3].reading) == ("t=21..22", (21.5,))
+    assert (row[0], row[3]) == ("t=20..21", "t=21..22")
 
 
 def test_a_bandit_log_is_one_step_long(read):

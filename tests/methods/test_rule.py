@@ -4,9 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_q import q_learning
+from stream_q.core.batching import to_batch
+from stream_q.core.column import Column
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
-from stream_q.core.transitions import make_transition, to_batch, to_transitions
+from stream_q.core.transitions import make_transition, to_transitions
 from stream_q.methods.rule import WORTH_COMPILING, Compiler
 from stream_q.methods.table import Table
 from tests.support.reference import fold, stream
@@ -161,6 +163,6 @@ def test_rows_are_numbered_in_bulk_as_they_are_one_by_one(odd, room):
 
 def test_a_forgotten_state_is_numbered_anew():
     states = Numbering()
-    assert states.of_ids(np.array([3, 5, 3, 10**12])).tolist() == [0, 1, 0, 2]
+    assert states.of_column(Column.of([3, 5, 3, 10**12])).tolist() == [0, 1, 0, 2]
     states.truncate(1)
-    assert states.of_ids(np.array([6, 5, -1])).tolist() == [1, 2, 3]
+    assert states.of_column(Column.of([6, 5, -1])).tolist() == [1, 2, 3]

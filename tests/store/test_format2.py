@@ -4,6 +4,7 @@ import json
 import time
 from itertools import product
 
+import numpy as np
 import pytest
 
 from stream_q import open_table, query
@@ -43,11 +44,8 @@ def test_a_transition_keeps_its_sender_and_its_readings_also_through_a_retrain(d
         ("source/arm", True),
         ("device/d", True),
     ]
-    assert list(map(json.loads, segment(data).readings.splitlines())) == [
-        [[1.5, "open"], [20, "shut"]],
-        [[2, "1"], None],
-        [[4.25, "open"], [8, "shut"]],
-    ]
+    kept = segment(data).batch.numbers
+    np.testing.assert_equal(kept, [[[1.5], [20]], [[2], [np.nan]], [[4.25], [8]]])
 
 
 def test_signals_and_an_outside_position_share_a_commit_or_are_lost_together(data):

@@ -4,18 +4,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_q.wire.messages import Decoded, decode
+from stream_q.wire import decoders
+from stream_q.wire.messages import decode
 from stream_q.wire.models import reason
 from stream_q.wire.shape import Bad, Shape
-from stream_q.wire.usual import Decoder
 
 ROW = (0, 1, -0.1, 5, True)
 
 
 def rows(payload, **shape):
-    return list(
-        decode(payload if isinstance(payload, bytes) else payload.encode(), Shape(**shape)).rows
-    )
+    shape = Shape(**shape)
+    found = decode(payload if isinstance(payload, bytes) else payload.encode(), shape).rows
+    return [row if isinstance(row, Bad) else shape.labelled(row) for row in found]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_one_bad_row_does_not_spoil_its_batch():
 def test_bad_input_is_one_reject_that_names_its_cause(payload, cause):
     (bad,) = rows(payload)
     assert cause in bad.reason
-    assert Decoder(Shape()).decode([payload]) == [None]
+    assert not decoders.decode([payload] * (1 if len(payload) > 10_000 else 80), Shape())
 
 
 KEYS = st.sampled_from(
@@ -120,44 +120,6 @@ def test_any_bytes_give_rows_or_rejects(payload, cut):
     assert all(isinstance(row, Bad) or len(row) in (5, 7) for row in rows(payload[:cut]))
 
 
-WHOLE = st.integers(-(2**70), 2**70)
-PLAIN = st.tuples(
-    WHOLE, WHOLE, st.floats(-1e100, 1e100) | WHOLE, WHOLE, st.sampled_from([0, 1, True])
-)
-
-
-LABELS = st.integers() | st.sampled_from(["a", "é", "room 1", "0010"])
-NAMED = st.tuples(LABELS | st.just((2, 3)), LABELS, st.floats(-9, 9), LABELS, st.booleans())
-ODD = ATOMS | st.sampled_from(["3", "(2, 3)", "True", "nan", "e\u0301", [], [1.5], [[1]], {}, 2])
-SHORT_CUT = Decoder(Shape())  # shared, so that each message follows one of another form
-
-
-@settings(max_examples=600)
-@given(
-    st.lists(PLAIN | NAMED, min_size=1, max_size=6),
-    st.none() | st.tuples(st.integers(0, 5), ODD),
-    st.sampled_from([None, ("s", "a", "r", "s2", "done"), ("obs", "act", "rew", "s'", "d", "at_")]),
-    st.sampled_from([None, {"source": "a", "seq": 3}, {"source": "b", "seq": 0, "ordered": True}]),
-)
-def test_the_short_cut_takes_the_usual_forms_and_reads_as_the_long_way(sent, spoilt, keys, header):
-    items = [[*row, 12.5][: len(keys or row)] for row in sent]
-    if spoilt:
-        items[0][spoilt[0] : spoilt[0] + 1] = [spoilt[1]]
-    items = [dict(zip(keys, item, strict=False)) for item in items] if keys else items
-    message = header | {"transitions": items} if header else items if items[1:] else items[0]
-    payload = json.dumps(message).encode()
-    found, again, other = SHORT_CUT.decode([payload, payload, payload if keys else b"[0,0,0,0,0]"])
-    assert other or keys
-    assert found == again
-    short, long = found and Decoded(*found), decode(payload, Shape())
-    assert short or spoilt
-    if short:
-        assert repr([(*row[:4], bool(row[4])) for row in short.rows]) == repr(long.rows)
-        assert (short.checksum(0), set(short.ignored)) == (long.checksum(0), set(long.ignored))
-        for field in ("source", "seq", "ordered", "rows", "id", "run", "grid") if header else ():
-            assert getattr(short.numbered, field) == getattr(long.numbered, field)
-
-
 USUAL = st.sampled_from([0, 1, 1.0, "0", "1", " 1", "1.0", "a", "", "nan", True, None, [2, "3"]])
 
 
@@ -174,10 +136,5 @@ def test_the_short_way_to_a_row_agrees_with_the_model(values, last_key):
     assert outcome(Shape().row) == outcome(thorough)
 
 
-@pytest.mark.parametrize(
-    "payload",
-    [b'{"s1":1,"action":1,"reward":1,"s2":2,"done":0}', b"[%s,0,0,0,0]" % (b"9" * 2000)],
-    ids=["keys whose order matters", "a number that is too long"],
-)
-def test_the_short_cut_leaves_to_the_long_way(payload):
-    assert Decoder(Shape()).decode([payload]) == [None]
+def test_a_number_that_is_too_long_is_left_to_be_rejected():
+    assert not decoders.decode([b"[%s,0,0,0,0]" % (b"9" * 2000)] * 80, Shape())

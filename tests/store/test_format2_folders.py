@@ -1,4 +1,4 @@
-"""A controller's folder that the release with format 2 wrote itself."""
+"""Folders that the release with format 2 wrote itself."""
 
 import subprocess
 import tomllib
@@ -7,8 +7,11 @@ import pytest
 
 from stream_q import open_table, query
 from stream_q.jobs.backup import restore
+from stream_q.jobs.retrain import retrain
 from stream_q.query.verify import verify
 from stream_q.simulator.house import CLOCK, DAY, START, House
+from stream_q.store.database import FILE
+from tests.support.offline import offline
 from tests.support.plant import living, plant, temp
 from tests.support.processes import applied
 from tests.support.release import FORMAT_2, Release
@@ -52,6 +55,40 @@ def test_it_opens_whole_relearns_nothing_and_keeps_its_mode(release, data, mode)
         running.run(House(time=START + DAY), 0.1, by_thermostat=mode == "off")
     assert (running.decisions[-1].mode, bool(running.commands)) == (mode, mode == "trial")
     assert verify(data)[0]["transitions"] == applied(data, "living") > 143
+
+
+READINGS = """
+import json, os, sys
+from pathlib import Path
+from stream_q.jobs.retrain import retrain
+from stream_q import open_table
+from tests.support.offline import offline
+
+data, fine = Path(sys.argv[1]), {"t": {"low": 0, "high": 9, "count": 9}, "door": {}}
+rows = [[[n % 90 / 10, "open"], n % 2, n % 7, [n % 70 / 10, n % 3], 0] for n in range(3000)]
+rows[5][3:], rows[6][0] = [None, 1], "t=0..3,door=shut"
+with offline(data, actions=2, bins={"t": {"low": 0, "high": 9, "count": 3}, "door": {}}) as learner:
+    learner.commit(rows[:2990])
+    learner.commit({"source": "arm", "seq": 0, "transitions": rows[2990:]})
+    learner.ask("observe", {"t": 4.25, "door": "open", "step": 0})
+    retrain(data, "default", "fine", {"bins": fine})
+    table = open_table(data, "fine")
+    print(json.dumps([rows[2990:], fine, table.states, table.q.tolist()]), flush=True)
+    os._exit(0)
+"""
+
+
+def test_its_readings_become_numbers_and_its_senders_go_on(release, data):
+    last, fine, *learned = release.python(READINGS, data)
+    before = (data / FILE).read_bytes()
+    assert (verify(data)[0]["transitions"], (data / FILE).read_bytes()) == (3000, before)
+    retrain(data, "default", "again", {"bins": fine})
+    table = open_table(data, "again")
+    assert [table.states, table.q.tolist()] == learned
+    with offline(data) as learner:
+        learner.commit({"source": "arm", "seq": 0, "transitions": last})
+        learner.ask("observe", {"t": 8, "door": "shut", "reward": 1, "step": 1})
+    assert (applied(data), query.status(data)["duplicates"]) == (3001, 10)
 
 
 def test_its_backup_is_restored_in_shadow(release, data, tmp_path):

@@ -6,8 +6,8 @@ from typing import TypedDict
 import numpy as np
 
 from stream_q.core.labels import Label
+from stream_q.methods.model import Model
 from stream_q.methods.outcomes import BELIEF, FIRST_STATE, Floats
-from stream_q.methods.plan import Plan
 
 _MOST_OUTCOMES = 10
 
@@ -25,19 +25,24 @@ class Expectation(TypedDict):
     next: list[Next]  # the likeliest first
 
 
-def expectation(plan: Plan, state: int, best: int, name: Callable[[int], Label]) -> Expectation:
-    """`best` is -1 if no action was tried."""
-    found = Expectation(confidence=None, errors=[None] * plan.outcomes.width, next=[])
-    if not (model := plan.model) or best < 0:
+def expected(
+    model: Model | None,
+    values: Floats,
+    width: int,
+    state: int,
+    best: int,
+    name: Callable[[int], Label],
+) -> Expectation:
+    """`values` are the model's solution. `best` is -1 if no action was tried."""
+    found = Expectation(confidence=None, errors=[None] * width, next=[])
+    if not model or best < 0:
         return found
     tried = np.arange(*np.searchsorted(model.states, [state, state + 1]))
     actions = model.actions[tried]
-    means = (model.rewards + model.gamma * model.expected(plan.cautious))[tried]
+    means = (model.rewards + model.gamma * model.expected(values))[tried]
     # Outcomes that were all alike so far do not prove that there is no other.
-    targets = model.sums[1] / model.sums[0] + model.gamma * plan.cautious[model.nodes]
-    errors = np.hypot(
-        model.errors(plan.cautious)[tried], np.ptp(targets) / 2 / (model.counts[tried] + 1)
-    )
+    targets = model.sums[1] / model.sums[0] + model.gamma * values[model.nodes]
+    errors = np.hypot(model.errors(values)[tried], np.ptp(targets) / 2 / (model.counts[tried] + 1))
     for action, error in zip(actions.tolist(), errors.tolist(), strict=True):
         found["errors"][action] = error
     if len(tried) > 1:
