@@ -34,7 +34,7 @@ with database.reading(data) as db:
     editor = Editor(LiveTable.open(stored))
     found = {"recovery": seconds(lambda: replay.advance(head))}
     assert (replay.table.q[:100] == editor.live.table.q[:100]).all()
-    loading = seconds(lambda: (editor.compiler.expect(10**9), editor.rehearse(1, 1)))
+    loading = seconds(lambda: (editor.compiler.expect(10**9), editor.repeat_pass(1, 1)))
     found["passes"] = seconds(
         lambda: passes.repeat(editor, head.applied, passes.Repeats(2), no_progress)
     )

@@ -18,11 +18,12 @@ GUIDES = ["your-stream", "files", "planning", "gymnasium"]
 SLOW_GUIDES = ["queries", "equipment", "devices"]
 EXTRAS = {"queries": "matplotlib", "gymnasium": "gymnasium"}
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```(?:\n\n```text( varies)?\n(.*?)```)?", re.S)
+NUMBER = re.compile(r"[-+]?\d([\d.,:-]*\d)?(e-\d+)?")
 
 
 def outline(text):
-    """The first word of each line, where the figures and what follows from them may differ."""
-    return [re.sub(r"[-+]?\d[\d.,:-]*", "#", line.split()[0]) for line in text.splitlines() if line]
+    """Each line without its numbers, and the spaces that pad them."""
+    return [" ".join(NUMBER.sub("#", line).split()) for line in text.splitlines() if line]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import typer
 from stream_q.cli import output
 from stream_q.cli.app import app, command, flag, option, run_async
 from stream_q.cli.config import ConfigFile
-from stream_q.cli.options import AtLeastOnce, Connection, Json, Yes, confirm
+from stream_q.cli.options import AtLeastOnce, ConnectionOptions, Json, Yes, confirm
 from stream_q.cli.output import emit
 from stream_q.core.controls import parse_duration
 from stream_q.core.errors import UsageError
@@ -94,7 +94,7 @@ def _seconds(text: str) -> float:
 
 @command(rich_help_panel=_PANEL)
 def doctor(
-    connection: Connection,
+    connection: ConnectionOptions,
     file: ConfigFile,
     listen: Annotated[
         str,
@@ -139,7 +139,7 @@ def doctor(
 
 @command(rich_help_panel=_PANEL)
 def sessions(
-    connection: Connection,
+    connection: ConnectionOptions,
     file: ConfigFile,
     names: Annotated[
         list[str] | None, typer.Argument(help="With --end: these, wherever their folders are.")

@@ -68,7 +68,7 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
 def _check(path: Path, values: Mapping[str, Any], known: set[str]) -> None:
     for name, value in values.items():
         if isinstance(value, dict) and name in known - _SECTIONS:
-            advice = " Did you mean [tables.NAME]?" * (name == "table")
+            advice = " Did you mean [tables.NAME]?" if name == "table" else ""
             raise UsageError(f"In {path}, {name} takes one value and is no section.{advice}")
     for name in sorted(values.keys() - known):
         from difflib import get_close_matches

@@ -14,16 +14,16 @@ from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import (
     CELLS,
     At,
-    Connection,
+    ConnectionOptions,
     Definition,
     DryRun,
     Fields,
+    FileOptions,
     Json,
     MaxCells,
-    Reading,
+    MethodOptions,
+    PassOptions,
     Rebinning,
-    Repeats,
-    Rule,
     Table,
     Where,
     table_settings,
@@ -34,7 +34,7 @@ from stream_q.core.settings import Settings
 
 if TYPE_CHECKING:
     from stream_q.files.logs_in import Log
-    from stream_q.wire.shape import Shape
+    from stream_q.wire.schema import RowSchema
 
 _PANEL = "Learn from logs"
 _FORMATS = "CSV, JSON, JSON Lines, Parquet, npz or xlsx; - for standard input."
@@ -74,9 +74,9 @@ def _import_history(
     emit(done, json, lambda _: print(text))
 
 
-def _peek(logs: "list[Log]", shape: "Shape", json: bool) -> None:
+def _peek(logs: "list[Log]", schema: "RowSchema", json: bool) -> None:
     for log in logs:
-        log.peek(shape)
+        log.peek(schema)
     found = {"read": [log.account for log in logs]}
     emit(found, json, lambda _: print("This was a dry run, so nothing was changed."))
 
@@ -85,9 +85,9 @@ def _peek(logs: "list[Log]", shape: "Shape", json: bool) -> None:
 def train(
     where: Where,
     definition: Definition,
-    rule: Rule,
-    repeats: Repeats,
-    reading: Reading,
+    rule: MethodOptions,
+    repeats: PassOptions,
+    reading: FileOptions,
     file: ConfigFile,
     files: Annotated[list[Path] | None, typer.Argument(help=_FORMATS)] = None,
     start_from: Annotated[
@@ -104,7 +104,7 @@ def train(
     from stream_q.files import tables_in
     from stream_q.files.logs_in import open_log
     from stream_q.jobs import passes as further
-    from stream_q.jobs.train import shape_for, train
+    from stream_q.jobs.train import schema_for, train
 
     if not files and not start_from:
         raise UsageError("Name a file to learn from, or - for standard input.")
@@ -120,7 +120,7 @@ def train(
         if logs and logs[0].is_history(wanted.control):
             return _import_history(where, logs, options, reading.skip_bad, dry_run, json)
         if dry_run:
-            return _peek(logs, shape_for(where.data, where.table, options, start), json)
+            return _peek(logs, schema_for(where.data, where.table, options, start), json)
         done = train(
             where.data,
             where.table,
@@ -144,8 +144,8 @@ def train(
 @command(rich_help_panel=_PANEL, interrupted="Run it again to send the rest.")
 def publish(
     path: Annotated[Path, typer.Argument(help=_FORMATS, metavar="FILE")],
-    connection: Connection,
-    reading: Reading,
+    connection: ConnectionOptions,
+    reading: FileOptions,
     file: ConfigFile,
     table: Table = "default",
     field: Fields = None,
@@ -161,19 +161,19 @@ def publish(
     """Send a log to a learner. Run it again after an interruption, and it resumes."""
 
     from stream_q.client.outbox import new_source
-    from stream_q.client.publish import publish, shape_at, source_of
+    from stream_q.client.publish import publish, schema_at, source_of
     from stream_q.files.logs_in import open_log
-    from stream_q.wire.shape import Shape
+    from stream_q.wire.schema import RowSchema
 
     options = {"fields": field or file.values.get("fields")}
     with open_log(path, reading.dialect, None if json else reports.account) as log:
         if dry_run:
             try:
-                shape = run_async(shape_at(connection.client(file, table), options))
+                schema = run_async(schema_at(connection.client(file, table), options))
             except StreamQError as error:
-                shape = Shape(Settings().updated(options).fields)
+                schema = RowSchema(Settings().updated(options).fields)
                 output.note(f"{error} So the table's own bins and fields are not applied.")
-            return _peek([log], shape, json)
+            return _peek([log], schema, json)
         name = source or (new_source() if again else source_of(log))
         if again and not source:
             output.note(f"If this is interrupted, resume it with --source {name}")
@@ -190,8 +190,8 @@ def publish(
 def retrain(
     into: Annotated[str, option("The name of the new table.", metavar="NAME")],
     where: Where,
-    rule: Rule,
-    repeats: Repeats,
+    rule: MethodOptions,
+    repeats: PassOptions,
     rebinning: Rebinning,
     file: ConfigFile,
     reward: Annotated[

@@ -15,12 +15,12 @@ from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import (
     DATA,
     AtLeastOnce,
-    Connection,
+    ConnectionOptions,
     Data,
     Definition,
     Exploration,
     Json,
-    Rule,
+    MethodOptions,
     Table,
     Yes,
     confirm,
@@ -53,7 +53,7 @@ def _fleet(help: Help = False) -> None:
 
 
 @dataclass
-class Fleet:
+class FleetOptions:
     fleet: Annotated[
         str,
         option(
@@ -110,9 +110,9 @@ def _send(address: "Address", table: str, change: "Change") -> None:
 
 @_command
 def init(
-    place: Fleet,
+    place: FleetOptions,
     definition: Definition,
-    rule: Rule,
+    rule: MethodOptions,
     exploration: Exploration,
     file: ConfigFile,
     partitions: Annotated[
@@ -134,16 +134,16 @@ def init(
     from stream_q.service.fleet import streams
 
     options = TableOptions(table_settings(file, definition, rule, exploration), file.tables)
-    charter = run_async(streams.init(address, partitions, options, int(keep_mb * _MB)))
-    size = counted(charter.partitions, "partition")
+    fleet_config = run_async(streams.init(address, partitions, options, int(keep_mb * _MB)))
+    size = counted(fleet_config.partitions, "partition")
     text = f"Fleet {address.name} has {size}, and its settings are in the log."
-    emit({"name": address.name, "partitions": charter.partitions}, json, lambda _: print(text))
+    emit({"name": address.name, "partitions": fleet_config.partitions}, json, lambda _: print(text))
 
 
 @_command
 def bridge(
-    place: Fleet,
-    connection: Connection,
+    place: FleetOptions,
+    connection: ConnectionOptions,
     file: ConfigFile,
     data: Data = Path("stream-q-bridge"),
     table: Table = "default",
@@ -166,7 +166,7 @@ def bridge(
 
 @_command
 def work(
-    place: Fleet,
+    place: FleetOptions,
     data: Data = Path("stream-q-worker"),
     accept_gaps: Annotated[
         bool, flag("Go on without records that the log has lost.", "--accept-gaps")
@@ -181,7 +181,7 @@ def work(
 
 @_command
 def follow(
-    place: Fleet,
+    place: FleetOptions,
     data: Data = DATA,
     only: Annotated[list[str] | None, option("Just these tables.", metavar="A,B,...")] = None,
     once: Annotated[bool, flag("Stop when it has caught up.", "--once")] = False,
@@ -195,7 +195,7 @@ def follow(
 
 
 @_command
-def status(place: Fleet, json: Json = False) -> None:
+def status(place: FleetOptions, json: Json = False) -> None:
     """Each partition's owner and lag."""
     address = place.address()
     from stream_q.service.fleet import streams
@@ -221,7 +221,7 @@ def status(place: Fleet, json: Json = False) -> None:
 @_command
 def tag(
     label: Annotated[str, typer.Argument(help="The tag.", metavar="TAG")],
-    place: Fleet,
+    place: FleetOptions,
     table: Table = "default",
     at: Annotated[int | None, option("A transition count.", show_default="now")] = None,
     delete: Annotated[bool, flag("Remove the tag.", "--delete")] = False,
@@ -238,7 +238,7 @@ def tag(
 @_command
 def rollback(
     moment: Annotated[str, typer.Argument(help="A transition count, a time, an age or a tag.")],
-    place: Fleet,
+    place: FleetOptions,
     data: Annotated[
         Path, option("A follower's folder, which has that moment.", metavar="DIR")
     ] = DATA,
@@ -257,7 +257,7 @@ def rollback(
 @_command
 def drop(
     names: Annotated[list[str], typer.Argument(help="The tables.", metavar="TABLE...")],
-    place: Fleet,
+    place: FleetOptions,
     yes: Yes = False,
 ) -> None:
     """Delete tables, in the whole fleet."""

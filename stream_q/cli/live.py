@@ -18,14 +18,14 @@ from stream_q.cli.options import (
     CELLS,
     DATA,
     AtLeastOnce,
-    Connection,
+    ConnectionOptions,
     Data,
     Definition,
     Exploration,
     Json,
     MaxCells,
+    MethodOptions,
     Port,
-    Rule,
     Table,
     Where,
     table_settings,
@@ -51,8 +51,8 @@ def _dashboard(
 @command(rich_help_panel=_PANEL)
 def demo(
     actor: Actor,
-    rule: Rule,
-    connection: Connection,
+    rule: MethodOptions,
+    connection: ConnectionOptions,
     file: ConfigFile,
     data: Annotated[
         Path | None,
@@ -163,9 +163,9 @@ def _suggest(data: Path | None, table: str) -> None:
 def serve(
     where: Where,
     definition: Definition,
-    rule: Rule,
+    rule: MethodOptions,
     exploration: Exploration,
-    connection: Connection,
+    connection: ConnectionOptions,
     file: ConfigFile,
     snapshot_every: Annotated[int, option("Transitions between snapshots.")] = 100_000,
     snapshot_interval: Annotated[float, option("Seconds between snapshots.")] = 60.0,
@@ -202,7 +202,7 @@ def serve(
 
 @command(rich_help_panel=_PANEL)
 def wait(
-    connection: Connection,
+    connection: ConnectionOptions,
     file: ConfigFile,
     table: Table = "default",
     timeout: Annotated[float, option("Give up after so many seconds.", min=0)] = 60,
@@ -216,7 +216,7 @@ def wait(
 @command(rich_help_panel=_PANEL)
 def simulate(
     actor: Actor,
-    connection: Connection,
+    connection: ConnectionOptions,
     file: ConfigFile,
     table: Table = "default",
     json: Json = False,

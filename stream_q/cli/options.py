@@ -57,7 +57,7 @@ class Where:
 
 
 @dataclass
-class Connection:
+class ConnectionOptions:
     broker: Annotated[
         str | None,
         option(
@@ -117,7 +117,7 @@ class Connection:
 
 
 @dataclass
-class Rule:
+class MethodOptions:
     method: Annotated[
         str | None,
         option(
@@ -242,7 +242,7 @@ class Exploration:
 
 
 @dataclass
-class Reading:
+class FileOptions:
     skip_bad: Annotated[
         bool, flag("Keep bad rows as rejects, and go on.", "--skip-bad", panel="File")
     ] = False
@@ -266,7 +266,7 @@ class Reading:
 
 
 @dataclass
-class Repeats:
+class PassOptions:
     passes: Annotated[
         int | None, option("How often to go through it all.", panel="Learning", show_default="1")
     ] = None

@@ -9,7 +9,7 @@ import typer
 from stream_q.advice import require_extra
 from stream_q.cli import output, reports
 from stream_q.cli.app import command, flag, option
-from stream_q.cli.options import At, GridOption, Json, Reading, Where
+from stream_q.cli.options import At, FileOptions, GridOption, Json, Where
 from stream_q.cli.output import emit
 from stream_q.core.errors import UsageError
 
@@ -101,7 +101,7 @@ def diff(a: Side, where: Where, b: Side = "now", limit: Limit = 10, json: Json =
 @command(rich_help_panel=_PANEL)
 def evaluate(
     where: Where,
-    reading: Reading,
+    reading: FileOptions,
     at: At = None,
     on: Annotated[
         Path | None, option("Score it on this log.", metavar="FILE", show_default="its own journal")

@@ -22,6 +22,12 @@ def _ago(seconds: float | None) -> str:
     return f"{seconds // length:.0f} {unit} ago"
 
 
+def _learner(status: Result) -> str:
+    if not status["running"]:
+        return "stopped"
+    return "running" if status["connected"] else "running, with no broker"
+
+
 def _how(found: Result) -> str:
     return Settings(
         method=found["method"], alpha=found["alpha"], gamma=found["gamma"]
@@ -38,7 +44,7 @@ def status(s: Result) -> None:
         ("table", f"{s['table']} ({_how(s)})"),
         (
             "learner",
-            "running" + ", with no broker" * (not s["connected"]) if s["running"] else "stopped",
+            _learner(s),
         ),
         ("applied", f"{applied}, {s['rate']:,.1f}/s, last {_ago(s['idle_seconds'])}"),
         ("rejected", f"{s['rejected']:,}. {see_rejects(s['table'])}" if s["rejected"] else "0"),
@@ -109,7 +115,8 @@ def snapshots(found: Result) -> None:
 
     marks = [(e, event(e)) for e in found["events"]]
     marks += [
-        (s, f"snapshot: {size(s['bytes'])}" + ", pinned" * s["pinned"]) for s in found["snapshots"]
+        (s, f"snapshot: {size(s['bytes'])}" + (", pinned" if s["pinned"] else ""))
+        for s in found["snapshots"]
     ]
     marks += [(t, f"tag: {t['name']}") for t in found["tags"]]
     marks.sort(key=lambda mark: (mark[0]["applied"], mark[0]["time"]))

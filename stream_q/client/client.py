@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from stream_q.client.channel import Channel
 from stream_q.client.outbox import MESSAGE_BYTES, Forgotten, Outbox
-from stream_q.client.view import LiveRow, View
+from stream_q.client.view import LiveRow, RowCache
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.labels import Label, label
 from stream_q.core.policy import best_or_fallback, legal_numbers
@@ -20,7 +20,7 @@ from stream_q.core.transitions import Transition
 from stream_q.transport.mqtt.broker import Broker
 from stream_q.transport.mqtt.topics import PREFIX, Topics
 from stream_q.wire import models
-from stream_q.wire.shape import Shape, as_json, under_paths
+from stream_q.wire.schema import RowSchema, as_json, under_paths
 
 log = logging.getLogger("stream_q.client")
 
@@ -57,9 +57,9 @@ class Client:
         if source is not None and not re.fullmatch(models.SOURCE_PATTERN, source):
             raise UsageError("A source has 1 to 64 letters, digits, dots, dashes and underscores.")
         self._broker, self._topics = Broker.of(broker), Topics(table, topic, prefix)
-        self._outbox, self._view = Outbox(source), View(max_age)
+        self._outbox, self._view = Outbox(source), RowCache(max_age)
         self._settings: Settings | None = None
-        self._shape = Shape()
+        self._schema = RowSchema()
         self._reading, self._resendable = False, resendable
         self._untracked = 0  # transitions recorded before the first read
         self._send_at: float | None = None
@@ -105,7 +105,7 @@ class Client:
                     "Start one with `stream-q serve --actions N`, or check --table and --prefix."
                 ) from None
             self._settings = Settings().updated(reply.settings or {})
-            self._shape = Shape(bins=self._settings.bins)
+            self._schema = RowSchema(bins=self._settings.bins)
         return self._settings
 
     async def record(
@@ -128,7 +128,7 @@ class Client:
         legal = None if next_actions is None else list(next_actions)
         values = map(_plain, (state, action, reward, next_state, done, truncated, legal))
         try:
-            row = self._shape.validated(dict(zip(FIELDS, values, strict=True), terminated=done))
+            row = self._schema.validated(dict(zip(FIELDS, values, strict=True), terminated=done))
         except ValueError as error:
             raise UsageError(f"Cannot record this transition: {models.reason(error)}.") from None
         await self.record_row(row)
@@ -152,7 +152,7 @@ class Client:
         self._outbox.add(encoded)
         if self._reading:
             self._view.wrote(
-                row[0] if isinstance(row, str) else self._shape.state("state", row[0]),
+                row[0] if isinstance(row, str) else self._schema.state("state", row[0]),
                 self._outbox.recorded,
             )
         self._last_record = time.monotonic()
@@ -182,7 +182,7 @@ class Client:
             self._channel.extras["rows"] = not (await self.settings()).plans
             self._reading, self._untracked = True, self._outbox.recorded
         try:
-            key = self._shape.state("state", _plain(state))
+            key = self._schema.state("state", _plain(state))
         except ValueError as error:
             raise UsageError(f"Cannot read this {error}.") from None
         if (await self.settings()).plans and self._outbox.recorded > self._untracked:
@@ -212,7 +212,7 @@ class Client:
         """As `act`, but the learner explores, by the table's settings."""
         await self.settings()
         try:
-            key = self._shape.state("state", _plain(state))
+            key = self._schema.state("state", _plain(state))
             legal = None if actions is None else list(map(label, actions))
         except ValueError as error:
             raise UsageError(f"Cannot choose: {error}.") from None

@@ -14,7 +14,7 @@ from stream_q.core.settings import Settings
 from stream_q.core.transitions import Transition
 from stream_q.files.blocks import Chunk
 from stream_q.files.logs_in import BadRow, Log, Progress, no_progress
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 
 def source_of(log: Log) -> str:
@@ -38,12 +38,12 @@ async def publish(
         try:
             async with client:
                 settings = await client.settings(None if total else 5.0)
-                shape = Shape(settings.updated(options).fields, settings.bins)
+                schema = RowSchema(settings.updated(options).fields, settings.bins)
                 first = not total
-                total = total or await _check(log, shape, settings, skip_bad, progress)
+                total = total or await _check(log, schema, settings, skip_bad, progress)
                 start = await client.resumed_at()
                 skipped = start if first else min(skipped, start)
-                await _send(client, log, shape, range(start, total), progress)
+                await _send(client, log, schema, range(start, total), progress)
         except Forgotten as error:
             notes.append(f"{error} They were sent again.")
         else:
@@ -62,16 +62,18 @@ async def publish(
     }
 
 
-async def shape_at(client: Client, options: Mapping[str, Any]) -> Shape:
+async def schema_at(client: Client, options: Mapping[str, Any]) -> RowSchema:
     """How a log is read for the client's table."""
     async with client:
         settings = (await client.settings()).updated(options)
-    return Shape.of(settings)
+    return RowSchema.of(settings)
 
 
-async def _send(client: Client, log: Log, shape: Shape, rows: range, progress: Progress) -> None:
+async def _send(
+    client: Client, log: Log, schema: RowSchema, rows: range, progress: Progress
+) -> None:
     number = 0
-    for chunk in log.chunks(shape) if rows else ():
+    for chunk in log.chunks(schema) if rows else ():
         for item in _in_order(log, chunk)[max(rows.start - number, 0) :]:
             await client.record_row(item)
         number += len(chunk.rows) + len(chunk.bad)
@@ -79,16 +81,16 @@ async def _send(client: Client, log: Log, shape: Shape, rows: range, progress: P
 
 
 async def _check(
-    log: Log, shape: Shape, settings: Settings, skip_bad: bool, progress: Progress
+    log: Log, schema: RowSchema, settings: Settings, skip_bad: bool, progress: Progress
 ) -> int:
     """Read the whole log before sending any of it, and return its length."""
     actions, total = dict.fromkeys(settings.actions, 0), 0
-    for chunk in log.chunks(shape, progress):
+    for chunk in log.chunks(schema, progress):
         await asyncio.sleep(0)  # for the connection's keepalive
         total += len(chunk.rows) + len(chunk.bad)
         if not skip_bad:
             _, refused = to_batch(
-                chunk.rows, Numbering(declared=settings.states), actions, shape.bins
+                chunk.rows, Numbering(declared=settings.states), actions, schema.bins
             )
             for line, cause, _ in chunk.all_bad(refused):
                 raise BadRow(log.place(line), cause)

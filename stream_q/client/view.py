@@ -15,7 +15,7 @@ class LiveRow(NamedTuple):
     visits: tuple[int, ...]
 
 
-class View:
+class RowCache:
     """An update changes only the row of its own state. So a row shows all of our own writes
     unless a transition in that very state is unconfirmed. Others' writes show within `max_age`.
     """

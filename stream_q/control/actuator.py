@@ -4,7 +4,7 @@ Each command that changes the device is owed one echo, in order, however late. A
 after it is back online, or after a missed `repeat`, is its own. Any other is a person's.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from enum import Enum
 
 from stream_q.control.memory import LONG_AGO, Debt, DeviceState
@@ -110,6 +110,15 @@ class Actuator:
     def is_unconfirmed(self, now: float) -> bool:
         patience = TRIES * self._control.confirm_within
         return self._tries >= TRIES and now - self._awaited_since >= patience
+
+    def deadlines(self) -> Iterator[float]:
+        """The times at which `is_due` or `is_unconfirmed` can turn true."""
+        control = self._control
+        yield self._corrected_at + _CORRECTION_SECONDS
+        yield self._sent_at + control.confirm_within
+        yield self._awaited_since + TRIES * control.confirm_within
+        if control.repeat is not None:
+            yield self._sent_at + control.repeat
 
     def shift(self, jump: float) -> None:
         self._sent_at += jump

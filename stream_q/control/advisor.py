@@ -6,7 +6,7 @@ It only proposes. The guard decides.
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from stream_q.control.choice import Chooser, Evidence
+from stream_q.control.choice import Chooser, StateValues
 from stream_q.control.day import Day
 from stream_q.control.orders import (
     BY_BASELINE,
@@ -29,9 +29,9 @@ HANDED_OVER = "the policy did clearly worse than the baseline, which has taken o
 _TOO_LITTLE = "the policy knows too little of this state"
 
 
-class Table(Protocol):
+class AdvisedTable(Protocol):
     def learn(self, transition: Transition, *, follows: bool) -> None: ...
-    def evidence(self, state: Label, now: float) -> Evidence: ...
+    def evidence(self, state: Label, now: float) -> StateValues: ...
 
 
 class Advisor:
@@ -63,7 +63,7 @@ class Advisor:
                 signal.mode
             )
 
-    def end_step(self, question: StepEnd, table: Table) -> tuple[Step, Advice]:
+    def end_step(self, question: StepEnd, table: AdvisedTable) -> tuple[Step, Advice]:
         now, was_open = question.time, self._steps.is_open
         transition, state, done = self._steps.close(now)
         block, reward = self._turns.block, transition[2] if transition else None
@@ -87,7 +87,9 @@ class Advisor:
             problems=[*standing.problems, HANDED_OVER] if is_handed_over else standing.problems,
         )
 
-    def _propose(self, question: StepEnd, state: Label | None, table: Table) -> Proposal | None:
+    def _propose(
+        self, question: StepEnd, state: Label | None, table: AdvisedTable
+    ) -> Proposal | None:
         usual = () if question.baseline is None else (question.baseline,)
         if self._turns.block.turn == signals.BASELINE:
             return Proposal(usual, BY_BASELINE, self._why_baseline())

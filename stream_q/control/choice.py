@@ -10,13 +10,13 @@ _SAVED = 10.0  # decisions to explore with that can be saved up
 _BONUS = 1.0  # of the rewards' range, for an action that was tried once
 
 
-class Evidence(NamedTuple):
+class StateValues(NamedTuple):
     """What a table knows in one state."""
 
     q: Sequence[float]
     visits: Sequence[int]
     reward_range: float
-    hopes: Sequence[float] | None = None  # a plan's own, if there is no baseline to keep near
+    scores: Sequence[float] | None = None  # a plan's own, if there is no baseline to keep near
 
     def ranking(self) -> list[int]:
         """The actions that it knows of, the best first."""
@@ -35,7 +35,7 @@ class Chooser:
         self._credit = 0.0
 
     def pick(
-        self, evidence: Evidence, baseline: int | None, *, may_explore: bool, has_choice: bool
+        self, evidence: StateValues, baseline: int | None, *, may_explore: bool, has_choice: bool
     ) -> Pick:
         q, visits, reward_range, planned = evidence
         if has_choice:
@@ -47,15 +47,15 @@ class Chooser:
             return Pick(None)
         if best is None and baseline is not None:
             return Pick(None)
-        hopes = planned or [
+        scores = planned or [
             q[action] + _BONUS * reward_range / math.sqrt(max(count, 1))
             if action in known
             else math.inf
             for action, count in enumerate(visits)
         ]
-        hopeful = max(range(len(q)), key=lambda action: (hopes[action], action == best))
+        most_promising = max(range(len(q)), key=lambda action: (scores[action], action == best))
         affordable = self._credit >= 1 or (self._share > 0 and (best is None or bool(planned)))
-        if hopeful == best or not (may_explore and has_choice and affordable):
+        if most_promising == best or not (may_explore and has_choice and affordable):
             return Pick(best)
         self._credit = max(self._credit - 1, 0)
-        return Pick(hopeful, exploring=True)
+        return Pick(most_promising, exploring=True)

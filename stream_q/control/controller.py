@@ -4,13 +4,16 @@ It does no I/O and never waits for learning. It asks for a proposal at each deci
 one comes, the guard goes on with the action in force.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
+from itertools import chain
 
 from stream_q.control import payloads
 from stream_q.control.actuator import TRIES, Actuator, Author
+from stream_q.control.announcer import Announcer
 from stream_q.control.guard import HELD, Guard, Situation
 from stream_q.control.memory import LONG_AGO, Memory
 from stream_q.control.orders import (
@@ -29,12 +32,12 @@ from stream_q.control.orders import (
 from stream_q.control.program import Program
 from stream_q.control.senses import scaled
 from stream_q.control.steps import HOLD_SLACK
-from stream_q.control.teller import Teller
-from stream_q.control.watch import View, Watch
+from stream_q.control.watch import InputView, Watch
 from stream_q.core.controls import ACTING, OFF, SHADOW, Input
 from stream_q.core.labels import Label, listing, spell
-from stream_q.core.signals import START, Command, Did, Gap, ModeChange, Signal
+from stream_q.core.signals import START, ActionReport, Command, Gap, ModeChange, Signal
 
+_ROUNDING = 1e-3  # seconds by which a sum of times may miss a deadline
 _BACKWARDS = 1.0  # seconds by which a clock may fall behind unremarked
 _WILL_DELAY = 45.0  # the longest that a broker takes to miss us
 _PATIENCE = 2.0  # the least seconds to wait for advice
@@ -55,15 +58,16 @@ class Controller:
         self._now: float | None = None
         self._is_resuming = True
         self._early_reports: list[Label | None] = []
-        self._due = self._open_until = LONG_AGO
+        self._due = self._open_until = self._idle_until = LONG_AGO
+        self._idle_while = self.halted, self.has_advisor
         self._questions: deque[StepEnd] = deque()
         self._steps = 0
         self._sent_in_step = -1
         self._proposal: Proposal | None = None
-        self._teller = Teller(
+        self._announcer = Announcer(
             self._note_verdict, self._tell, in_lock_step=bool(self._control.clock)
         )
-        self._view = View([], None, None)
+        self._view = InputView([], None, None)
         self._step_has_state = self._was_advised = self._has_sent = self._has_commanded = False
         self._recorded_mode: str | None = None
         self._at_last_tick = deepcopy(memory.guard)
@@ -74,7 +78,7 @@ class Controller:
 
     def hear(self, topic: str, payload: bytes, time: float, *, is_old: bool = False) -> None:
         """A message that `is_old` was retained, or waited for who knows how long."""
-        control = self._control
+        control, self._idle_until = self._control, LONG_AGO
         if topic == control.clock:
             return self._hear_clock(payload)
         if not (control.clock or self._is_resuming):
@@ -89,13 +93,35 @@ class Controller:
             return self._act(self._now)
         return self._review(self._now, is_trigger=is_trigger)
 
+    def is_due(self, time: float) -> bool:
+        """Between its deadlines, a controller that hears nothing needs no tick."""
+        return time >= self._idle_until or self._idle_while != (self.halted, self.has_advisor)
+
     def tick(self, time: float) -> None:
+        if not self.is_due(time):
+            return
+        earlier = len(self.effects.orders), len(self.effects.records)
         if not self._control.clock:
             self._review(self._advance(time))
         elif self._now is not None and not self._is_resuming:
             self._give_up_waiting(self._now)
             if self.halted:
                 self._act(self._now)
+        is_calm = earlier == (len(self.effects.orders), len(self.effects.records))
+        self._idle_until = self._next_deadline() if is_calm else LONG_AGO
+        self._idle_while = self.halted, self.has_advisor
+
+    def _next_deadline(self) -> float:
+        """The first time at which a tick can change anything, if this one changed nothing."""
+        now = self._now
+        if self._control.clock:
+            return math.inf
+        is_gliding = any(each.spanned for each in self.program.deciders)  # as a mean does
+        if now is None or self._is_resuming or self._questions or is_gliding:
+            return LONG_AGO
+        own = self._due, self._open_until, self._announcer.quiet_until, (now // 60 + 1) * 60
+        parts = self._guard.deadlines(), self._actuator.deadlines(), self._watch.deadlines()
+        return min(time for time in chain(own, *parts) if time >= now - _ROUNDING) - _ROUNDING
 
     def advise(self, advice: Advice, time: float) -> None:
         if self._questions and self._questions[0].number == advice.number and self._now is not None:
@@ -106,6 +132,7 @@ class Controller:
     def set_mode(self, mode: str, by: str, time: float, *, because: str | None = None) -> None:
         """Raises ValueError. Whoever gives up control leaves the device safe."""
         self._control.check_mode(mode)
+        self._idle_until = LONG_AGO
         now = self._now if self._control.clock or self._is_resuming else self._advance(time)
         if mode not in ACTING:
             self.stop(time)
@@ -124,7 +151,7 @@ class Controller:
         self.set_mode(SHADOW, "rival", time, because=because)
 
     def stop(self, time: float) -> None:
-        now = self._time_near(time)
+        now, self._idle_until = self._time_near(time), LONG_AGO
         if self.is_acting:
             self._guard.stop(now, "control was stopped")
             self._send(self._control.safe, now)
@@ -134,7 +161,7 @@ class Controller:
 
     def resume(self) -> None:
         """The connection was lost, so the broker has sent our will, and reports were missed."""
-        self._is_resuming = True
+        self._is_resuming, self._idle_until = True, LONG_AGO
 
     def interrupt(self, time: float) -> None:
         """Messages may have been missed."""
@@ -151,7 +178,7 @@ class Controller:
         now, actuator = self._now, self._actuator
         problems = list(filter(None, [self.memory.why_shadow, self.halted]))
         if now is None:
-            return Standing(self.memory.mode, *self._teller.told, None, [], problems)
+            return Standing(self.memory.mode, *self._announcer.told, None, [], problems)
         problems += self._watch.problems(now)
         if not actuator.is_online:
             problems.append("the device is offline")
@@ -164,7 +191,7 @@ class Controller:
             wanted = spell(self._guard.state.action)
             problems.append(f"the device has not confirmed {wanted} after {TRIES} tries")
         return Standing(
-            self.memory.mode, *self._teller.told, None, self._watch.stale(now), problems
+            self.memory.mode, *self._announcer.told, None, self._watch.stale(now), problems
         )
 
     # Time.
@@ -218,11 +245,11 @@ class Controller:
         time = payloads.value_in(payload, Input("", ""))
         if not (isinstance(time, int | float) and 0 <= time < payloads.LATEST_SECONDS):
             return self._tell(
-                self._teller.verdict._replace(reason="the clock must tell Unix seconds")
+                self._announcer.verdict._replace(reason="the clock must tell Unix seconds")
             )
         if self._now is not None and time > self._now and not self._control.on:
             self._guard.state.redate(self._at_last_tick, time - self._now)
-        self._teller.unanswered_ticks += 1
+        self._announcer.unanswered_ticks += 1
         self._review(self._advance(time))
         return self._answer_ticks()
 
@@ -316,7 +343,7 @@ class Controller:
         self._act(now, view)
         self._give_up_waiting(now)
 
-    def _end_step(self, now: float, view: View) -> None:
+    def _end_step(self, now: float, view: InputView) -> None:
         self._watch.empty_pools(now)
         self._guard.begin_step(now)
         if self._guard.state.action != self._control.safe:
@@ -349,9 +376,9 @@ class Controller:
 
     def _decide(self, now: float, proposal: Proposal | None, *, ends_episode: bool = False) -> None:
         self._questions.popleft()
-        self._proposal = proposal
+        self._proposal, self._idle_until = proposal, LONG_AGO
         if ends_episode:
-            self._teller.publish(Verdict(None, None, "the episode has ended"), now)
+            self._announcer.publish(Verdict(None, None, "the episode has ended"), now)
         else:
             if not proposal:
                 self._propose_baseline(now, self._watch.view(now))
@@ -360,17 +387,17 @@ class Controller:
         self._watch.senses.begin(now)
         self._answer_ticks()
 
-    def _propose_baseline(self, now: float, view: View) -> None:
+    def _propose_baseline(self, now: float, view: InputView) -> None:
         if view.baseline is not None:
             reason = self._watch.why_blind(now) if view.state is None else "the readings are back"
             self._proposal = Proposal((view.baseline,), BY_BASELINE, reason)
             self._open_until = now
 
-    def _is_blind(self, view: View) -> bool:
+    def _is_blind(self, view: InputView) -> bool:
         needs_baseline = view.state is None or (self._proposal and self._proposal.by == BY_BASELINE)
         return bool(needs_baseline) and view.baseline is None
 
-    def _act(self, now: float, view: View | None = None, *, is_decision: bool = False) -> None:
+    def _act(self, now: float, view: InputView | None = None, *, is_decision: bool = False) -> None:
         self._view = view = view or self._watch.view(now)
         self._note_device(now)
         if self.memory.mode == OFF:
@@ -392,7 +419,7 @@ class Controller:
             self._send(action, now)
         return self._announce(verdict, now, is_decision)
 
-    def _why_blind(self, view: View, now: float) -> str | None:
+    def _why_blind(self, view: InputView, now: float) -> str | None:
         if not self._is_blind(view):
             return None
         is_waiting = view.state is not None and not self._control.baseline
@@ -401,18 +428,18 @@ class Controller:
     # Telling.
 
     def _announce(self, verdict: Verdict, now: float, is_decision: bool) -> None:
-        is_idle = self._teller.told.by is None and not self._has_sent and bool(self._control.on)
+        is_idle = self._announcer.told.by is None and not self._has_sent and bool(self._control.on)
         if is_decision:
-            self._teller.publish(verdict, now)
+            self._announcer.publish(verdict, now)
         elif not (self._questions or is_idle):
-            self._teller.offer(verdict, now)
+            self._announcer.offer(verdict, now)
 
     def _note_verdict(self, verdict: Verdict, now: float) -> None:
         self._watch.empty_pools(now)  # so that a restart knows the readings behind it
         self._record(Command(now, verdict.by or "", verdict.action))
 
     def _answer_ticks(self) -> None:
-        if self._teller.answer_ticks(but=len(self._questions)):
+        if self._announcer.answer_ticks(but=len(self._questions)):
             self._at_last_tick = deepcopy(self._guard.state)
 
     def _tell(self, verdict: Verdict) -> None:
@@ -425,10 +452,13 @@ class Controller:
     def _note_device(self, now: float) -> None:
         actual = self._actuator.actual
         if actual != self._watch.senses.actual and self._now is not None:
-            self._watch.note(Did(now, "confirm" if self._control.confirm else "command", actual))
+            self._watch.note(
+                ActionReport(now, "confirm" if self._control.confirm else "command", actual)
+            )
 
     def _note_gap(self, gap: Gap) -> None:
         self._watch.note(gap)
+        self._idle_until = LONG_AGO
         self._step_has_state = self._was_advised = False
 
     def _note_mode(self, now: float, by: str) -> None:

@@ -5,7 +5,7 @@ From the strongest: `longest`, `forbid` rules, `do` rules, a person, comfort rul
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stream_q.control.logic import Truth
@@ -27,7 +27,7 @@ class Situation(NamedTuple):
     halted: str | None = None  # why nothing but `safe` may be commanded
 
 
-class Wish(NamedTuple):
+class Candidate(NamedTuple):
     action: Label
     by: str
     reason: str
@@ -49,7 +49,7 @@ class Guard:
             if rule.delay or rule.after
         }
         self._timer_keys = keys
-        self._last: Wish | None = None
+        self._last: Candidate | None = None
 
     def decide(self, situation: Situation, *, sends: bool) -> Verdict:
         """A guard that does not send only says what it would do. Its timers follow the device."""
@@ -80,7 +80,7 @@ class Guard:
     def follow(self, action: Label, now: float) -> None:
         """The device does this, and nobody is owed a pause for it."""
         if action != self.state.action:
-            self._change(Wish(action, "", ""), now)
+            self._change(Candidate(action, "", ""), now)
         self.end_pause()
 
     def forget_verdict(self) -> None:
@@ -110,13 +110,25 @@ class Guard:
             self.state.rest_until = now
             self.state.recovery_until = min(self.state.recovery_until, self._hold_end())
 
+    def deadlines(self) -> Iterator[float]:
+        """The times at which a verdict can change with no other cause."""
+        state = self.state
+        yield from (state.recovery_until, state.rest_until, state.paused_until, self._hold_end())
+        if (longest := self._control.longest.of(state.action)) is not None:
+            yield state.since + longest
+        for key, rule in zip(self._timer_keys, self._rules, strict=True):
+            if timer := state.timers.get(key):
+                yield timer.acts_until
+                if timer.true_since is not None:
+                    yield timer.true_since + rule.delay
+
     def is_paused(self, now: float) -> bool:
         return now < self.state.paused_until
 
     def is_persons(self, now: float) -> bool:
         return self.is_paused(now) and self.state.action == self.state.by_hand
 
-    def _weigh(self, situation: Situation, truths: list[Truth]) -> Wish:
+    def _weigh(self, situation: Situation, truths: list[Truth]) -> Candidate:
         forbidden = {
             rule.action: self._fall(Rank(Tier.FORBID), f"{spell(rule.action)} is forbidden: {why}")
             for rule, truth in zip(self._rules, truths, strict=True)
@@ -140,9 +152,9 @@ class Guard:
             return forbidden[current] if is_policys else wish
         if wish.action == current or is_standing or self._may_change(wish, situation.now):
             return wish
-        return Wish(current, self._last.by if self._last else BY_SAFE, HELD)
+        return Candidate(current, self._last.by if self._last else BY_SAFE, HELD)
 
-    def _strongest(self, situation: Situation, truths: list[Truth]) -> Wish | None:
+    def _strongest(self, situation: Situation, truths: list[Truth]) -> Candidate | None:
         state, now = self.state, situation.now
         longest = self._control.longest.of(state.action)
         if now - state.since >= (math.inf if longest is None else longest):
@@ -161,7 +173,7 @@ class Guard:
             return wish
         return self._fall(WEAKEST, situation.blind) if situation.blind else None
 
-    def _ruling(self, truths: Sequence[Truth], tier: Tier) -> Wish | None:
+    def _ruling(self, truths: Sequence[Truth], tier: Tier) -> Candidate | None:
         """By the first `do` rule of a tier that is not false."""
         standing = sorted(
             (Rank(Tier.COMFORT if rule.comfort else Tier.RULE, order), truth)
@@ -172,13 +184,13 @@ class Guard:
         for rank, truth in standing:
             rule = self._rules[rank.order]
             if rank.tier == tier and truth:
-                return Wish(rule.action, BY_RULE, rule.when, rank)
+                return Candidate(rule.action, BY_RULE, rule.when, rank)
             if rank.tier == tier and not (first_true and first_true.action == rule.action):
                 return self._fall(rank, _unknown(rule))
         return None
 
-    def _proposed(self, situation: Situation, forbidden: dict[Label, Wish]) -> Wish:
-        last = self._last or Wish(self.state.action, BY_SAFE, "nothing has been decided yet")
+    def _proposed(self, situation: Situation, forbidden: dict[Label, Candidate]) -> Candidate:
+        last = self._last or Candidate(self.state.action, BY_SAFE, "nothing has been decided yet")
         proposal = situation.proposal
         needs_next_best = last.action in forbidden and proposal and last.by == proposal.by
         if not proposal or not proposal.actions or self.is_paused(situation.now):
@@ -186,9 +198,9 @@ class Guard:
         if not (situation.is_decision or needs_next_best):
             return last
         allowed = (action for action in proposal.actions if action not in forbidden)
-        return Wish(next(allowed, proposal.actions[0]), proposal.by, proposal.reason)
+        return Candidate(next(allowed, proposal.actions[0]), proposal.by, proposal.reason)
 
-    def _may_change(self, wish: Wish, now: float) -> bool:
+    def _may_change(self, wish: Candidate, now: float) -> bool:
         state, is_held = self.state, now < self._hold_end()
         if wish.is_fall or not (is_held or now < state.rest_until):
             return True
@@ -199,7 +211,7 @@ class Guard:
     def _hold_end(self) -> float:
         return self.state.since + (self._control.hold.of(self.state.action) or 0.0)
 
-    def _change(self, wish: Wish, now: float) -> None:
+    def _change(self, wish: Candidate, now: float) -> None:
         state, every = self.state, self._control.every
         state.action, state.since, state.changed_by = wish.action, now, wish.rank
         state.rest_until = LONG_AGO
@@ -222,12 +234,12 @@ class Guard:
             return True if lingers and is_protective(rule, self._safe) else None
         return lingers
 
-    def _person(self) -> Wish:
+    def _person(self) -> Candidate:
         assert self.state.by_hand is not None
-        return Wish(self.state.by_hand, BY_HAND, _SOMEONE_ELSE, Rank(Tier.PERSON))
+        return Candidate(self.state.by_hand, BY_HAND, _SOMEONE_ELSE, Rank(Tier.PERSON))
 
-    def _fall(self, rank: Rank, reason: str) -> Wish:
-        return Wish(self._safe, BY_SAFE, reason, rank)
+    def _fall(self, rank: Rank, reason: str) -> Candidate:
+        return Candidate(self._safe, BY_SAFE, reason, rank)
 
 
 def is_protective(rule: Rule, safe: Label) -> bool:

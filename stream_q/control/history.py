@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from stream_q.control.program import Program
 from stream_q.control.steps import Steps
 from stream_q.core.labels import Label
-from stream_q.core.signals import PRESENT, Did, Gap, Reading, Sensed, Signal, Step
+from stream_q.core.signals import PRESENT, ActionReport, Gap, Reading, Sensed, Signal, Step
 from stream_q.core.transitions import Transition
 
 
@@ -33,7 +33,7 @@ def replayed(
         if every and not is_marked and not isinstance(signal, Gap):
             due = program.step_end(signal.time - 0.001) if due is None else due
             # A reading at the very time of a decision came before it, and an action after it.
-            while due < signal.time or (due == signal.time and isinstance(signal, Did)):
+            while due < signal.time or (due == signal.time and isinstance(signal, ActionReport)):
                 yield close(due)
                 due = program.step_end(due)
         if isinstance(signal, Step):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stream_q.control.memory import LONG_AGO, GuardState, Memory
 from stream_q.control.orders import BY_HAND
 from stream_q.core.controls import ACTING, SHADOW, Control
-from stream_q.core.signals import Command, Did, ModeChange, Signal
+from stream_q.core.signals import ActionReport, Command, ModeChange, Signal
 
 UNSURE = (
     "this folder was restored, or was stopped while it could not write, so it cannot know "
@@ -44,7 +44,11 @@ def first(control: Control, stored: Control | None, latest: Sequence[Signal]) ->
             memory.guard.paused_until = LONG_AGO
             if keeps_mode or (is_unedited and signal.mode not in ACTING):
                 memory.mode = signal.mode
-        elif isinstance(signal, Did) and signal.source != "history" and signal.action is not None:
+        elif (
+            isinstance(signal, ActionReport)
+            and signal.source != "history"
+            and signal.action is not None
+        ):
             memory.guard.action, memory.guard.since = signal.action, signal.time
         elif isinstance(signal, Command) and signal.by == BY_HAND:
             memory.guard.by_hand = signal.action

@@ -10,7 +10,7 @@ from stream_q.control.program import Program
 from stream_q.control.words import NO_VALUE, meaning
 from stream_q.core.controls import NEVER, Input
 from stream_q.core.labels import Label
-from stream_q.core.signals import Availability, Did, Gap, Reading, Sensed, Undated
+from stream_q.core.signals import ActionReport, Availability, Gap, Reading, Sensed, Undated
 
 
 def accepted(
@@ -122,7 +122,7 @@ class Senses:
 
     def take(self, signal: Sensed) -> None:
         self.advance(signal.time)
-        if isinstance(signal, Did):
+        if isinstance(signal, ActionReport):
             self._note_action(signal.action)
         elif isinstance(signal, Gap):
             self.actual = self.actual if signal.jump else None

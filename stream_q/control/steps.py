@@ -12,7 +12,7 @@ from stream_q.control.senses import Senses
 from stream_q.control.spellings import Spellings
 from stream_q.core.bins import placed
 from stream_q.core.labels import Label
-from stream_q.core.signals import Did, Gap, Sensed
+from stream_q.core.signals import ActionReport, Gap, Sensed
 from stream_q.core.transitions import Transition, make_transition
 
 HOLD_SLACK = 0.05  # of a step, for which a decision waits for a hold to end
@@ -38,13 +38,13 @@ class Steps:
         self._milliseconds: Counter[Label | None] = Counter()  # of the open step, by action
 
     def take(self, signal: Sensed) -> None:
-        if isinstance(signal, Did):
+        if isinstance(signal, ActionReport):
             self._count_time(signal.time)
         elif isinstance(signal, Gap):
             self._reading = self._began = None
             self._guard.state.shift(signal.jump)
         self._senses.take(signal)
-        if isinstance(signal, Did):
+        if isinstance(signal, ActionReport):
             self._guard.follow(self._senses.last_action, signal.time)
         elif self._guard.state.timers:
             self._guard.timed(self._program.truths(self._senses.values(signal.time)), signal.time)

@@ -1,5 +1,7 @@
 """Fewer readings for the journal. A fast sensor's are pooled, with their exact mean and sum."""
 
+import math
+
 from stream_q.control.logic import as_number
 from stream_q.control.senses import Sense
 from stream_q.core.controls import Control
@@ -40,8 +42,9 @@ class Pool:
         self._is_whole &= follows_on and value is not None
         return None
 
-    def is_due(self, now: float) -> bool:
-        return self._waiting is not None and now - (self._began or 0) >= self._length
+    @property
+    def due_at(self) -> float:
+        return (self._began or 0) + self._length if self._waiting else math.inf
 
     def empty(self, now: float) -> Reading | None:
         if not (last := self._waiting) or self._began is None:

@@ -20,7 +20,7 @@ LEAST_PAIRS = 3
 
 
 @dataclass
-class Block:
+class TrialBlock:
     number: int
     turn: str
     trial: bool
@@ -40,22 +40,22 @@ class Comparison(NamedTuple):
         return self.policy - self.baseline
 
 
-def blocks_of(steps: Iterable[Step]) -> list[Block]:
+def blocks_of(steps: Iterable[Step]) -> list[TrialBlock]:
     found = []
     for number, group in groupby(steps, lambda step: step.block):
         own = list(group)
         turn = next((step.turn for step in own if step.turn != NOBODY), NOBODY)
         rewards = [s.reward for s in own if s.reward is not None and s.turn != NOBODY]
         count = sum(step.turn != NOBODY or step.reward is not None for step in own)
-        found.append(Block(number, turn, own[0].trial, count, rewards))
+        found.append(TrialBlock(number, turn, own[0].trial, count, rewards))
     return found
 
 
-def _is_whole(block: Block, size: int) -> bool:
+def _is_whole(block: TrialBlock, size: int) -> bool:
     return 2 * len(block.rewards) >= size and block.steps >= size
 
 
-def pairs_of(blocks: Sequence[Block], size: int) -> list[dict[str, float]]:
+def pairs_of(blocks: Sequence[TrialBlock], size: int) -> list[dict[str, float]]:
     """The mean rewards of the policy and of the baseline, in blocks that follow each other."""
     found, waiting = [], None
     for block in blocks:
@@ -69,7 +69,7 @@ def pairs_of(blocks: Sequence[Block], size: int) -> list[dict[str, float]]:
     return found
 
 
-def compare(blocks: Sequence[Block], size: int) -> Comparison | None:
+def compare(blocks: Sequence[TrialBlock], size: int) -> Comparison | None:
     """A block lives off what the one before left, such as warm walls. So the means are of the
     blocks that follow one of their own kind, if both have some. All pairs give the spread.
     """
@@ -97,7 +97,7 @@ class Turns:
         self.is_handed_over = self._is_clearly_worse()
 
     @property
-    def block(self) -> Block:
+    def block(self) -> TrialBlock:
         return self._blocks[-1]
 
     def follow(self, mode: str) -> None:
@@ -133,7 +133,9 @@ class Turns:
 
     def _begin(self, mode: str, turn: str | None = None) -> None:
         number = self.block.number + 1 if self._blocks else 0
-        self._blocks.append(Block(number, turn or self._next_turn(mode), mode == controls.TRIAL))
+        self._blocks.append(
+            TrialBlock(number, turn or self._next_turn(mode), mode == controls.TRIAL)
+        )
 
     def _next_turn(self, mode: str) -> str:
         if len(possible := self._turns_in(mode)) == 1:

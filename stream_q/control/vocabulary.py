@@ -10,7 +10,7 @@ from stream_q.core.controls import Control, Wording
 from stream_q.core.labels import Label, spell
 
 
-class Message(NamedTuple):
+class CommandMessage(NamedTuple):
     topic: str
     payload: bytes
 
@@ -48,10 +48,10 @@ class Vocabulary:
             return report
         return action
 
-    def command(self, action: Label) -> Message:
+    def command(self, action: Label) -> CommandMessage:
         wording = self._wordings[action]
         payload = spell(action) if wording.send is None else wording.send
-        return Message(wording.topic or self._output, payload.encode())
+        return CommandMessage(wording.topic or self._output, payload.encode())
 
     def commanded(self, topic: str, payload: bytes) -> Label | None:
         """What someone else's command asks for."""

@@ -16,19 +16,19 @@ from stream_q.control.senses import Senses
 from stream_q.control.thinning import Pool
 from stream_q.core.controls import Input
 from stream_q.core.labels import Label, listing
-from stream_q.core.signals import Availability, Did, Gap, Reading, Sensed, Signal, Undated
+from stream_q.core.signals import ActionReport, Availability, Gap, Reading, Sensed, Signal, Undated
 
 _MOST_UNSTAMPED = 10_000
 _CLOCK_TOLERANCE = 120.0  # seconds by which a sensor's clock may be ahead
 
 
-class View(NamedTuple):
+class InputView(NamedTuple):
     truths: list[Truth]
     state: Label | None
     baseline: Label | None
 
 
-class Arrival(NamedTuple):
+class UnstampedReading(NamedTuple):
     """A reading that has yet to get its time."""
 
     source: Input
@@ -41,7 +41,7 @@ class Watch:
     def __init__(self, program: Program, record: Callable[[Signal], None]) -> None:
         self._program, self._record = program, record
         self._pools = {name: Pool(program.control) for name in program.inputs}
-        self._arrivals: list[Arrival | Availability] = []
+        self._arrivals: list[UnstampedReading | Availability] = []
         self.untimed: set[str] = set()  # inputs whose last message had no usable `time`
         self.senses = Senses(program, {})
 
@@ -66,23 +66,23 @@ class Watch:
                         if source.time
                         else None
                     )
-                    self._arrivals.append(Arrival(source, value, time, is_old))
+                    self._arrivals.append(UnstampedReading(source, value, time, is_old))
                     is_trigger |= triggers
         del self._arrivals[:-_MOST_UNSTAMPED]
         return is_trigger
 
     def stamp(self, now: float) -> None:
         for arrival in self._arrivals:
-            if isinstance(arrival, Arrival):
+            if isinstance(arrival, UnstampedReading):
                 self._take(self._dated(arrival, now))
             elif arrival.is_online != self.senses.inputs[arrival.input].is_online:
                 self.note(arrival._replace(time=now))
         self._arrivals.clear()
         for pool in self._pools.values():
-            if pool.is_due(now) and (pooled := pool.empty(now)):
+            if now >= pool.due_at and (pooled := pool.empty(now)):
                 self._record(pooled)
 
-    def note(self, signal: Undated | Availability | Did | Gap) -> None:
+    def note(self, signal: Undated | Availability | ActionReport | Gap) -> None:
         self.empty_pools(signal.time - (signal.jump if isinstance(signal, Gap) else 0))
         self.senses.take(signal)
         self._record(signal)
@@ -92,11 +92,11 @@ class Watch:
             if pooled := pool.empty(now):
                 self._record(pooled)
 
-    def view(self, now: float) -> View:
+    def view(self, now: float) -> InputView:
         program, values = self._program, self.senses.values(now)
         undated = self.senses.undated_values(now)
         for arrival in self._arrivals:  # under a clock, which has yet to tell their time
-            if isinstance(arrival, Arrival):
+            if isinstance(arrival, UnstampedReading):
                 name = arrival.source.name
                 value = self.senses.inputs[name].accepted(arrival.value)
                 if arrival.source.needs_age and (arrival.is_old or arrival.source.time):
@@ -104,12 +104,12 @@ class Watch:
                 elif self.senses.inputs[name].is_online:
                     undated.pop(name, None)
                     values = _overlaid(values, {name: value, f"stale({name})": value is None})
-        trusted = View(program.truths(values), program.state(values), program.baseline(values))
+        trusted = InputView(program.truths(values), program.state(values), program.baseline(values))
         if not undated:
             return trusted
         values = _overlaid(values, undated)
         pairs = zip(program.control.rules, trusted.truths, program.truths(values), strict=True)
-        return View(
+        return InputView(
             [
                 (True if (one or other) and is_protective(rule, program.control.safe) else None)
                 if one != other
@@ -119,6 +119,14 @@ class Watch:
             trusted.state if trusted.state == program.state(values) else None,
             trusted.baseline if trusted.baseline == program.baseline(values) else None,
         )
+
+    def deadlines(self) -> Iterator[float]:
+        """The times at which a reading goes stale, or pooled ones are to be journalled."""
+        for name, sense in self.senses.inputs.items():
+            yield sense.time + sense.source.lifetime
+            yield self._pools[name].due_at
+            if sense.undated:
+                yield sense.undated.time + sense.source.lifetime
 
     def stale(self, now: float) -> list[str]:
         return [name for name in self._program.needed if not self.senses.inputs[name].is_fresh(now)]
@@ -141,7 +149,7 @@ class Watch:
         for name in sorted(self.untimed):
             yield f"the time field of {name} is absent, unreadable or ahead of the clock"
 
-    def _dated(self, arrival: Arrival, now: float) -> Reading | Undated:
+    def _dated(self, arrival: UnstampedReading, now: float) -> Reading | Undated:
         source, value, measured_at, is_old = arrival
         if measured_at is not None and measured_at <= now + _CLOCK_TOLERANCE:
             self.untimed.discard(source.name)

@@ -14,7 +14,7 @@ Values = NDArray[np.float64]
 Counts = NDArray[np.int64]
 
 
-class Luck(NamedTuple):
+class RandomDraws(NamedTuple):
     """Two draws from 0 up to 1, for whether to explore and with which action."""
 
     whether: float
@@ -90,28 +90,28 @@ def choose(
     legal: Sequence[int],
     settings: Settings,
     evidence: int,
-    luck: Luck,
-    hopes: Sequence[float] | None = None,
+    draws: RandomDraws,
+    scores: Sequence[float] | None = None,
 ) -> Choice:
     """The next action for a device that is learning: what `best` shows, unless it explores.
 
-    `evidence` is the count of transitions that the table rests on. `hopes` are a plan's scores.
+    `evidence` is the count of transitions that the table rests on. `scores` are its method's own.
     """
     best = best_or_fallback(q, visits, legal, settings)
     if settings.explore == "none" or len(legal) == 1:
         return Choice(best)
-    if hopes:
-        action = settings.actions[random_max(hopes, legal, luck.which)]
+    if scores:
+        action = settings.actions[random_max(scores, legal, draws.which)]
         return Choice(action, exploring=action != best)
     if settings.explore == "ucb":
         counts = np.array(visits)
         bonus = settings.ucb * np.sqrt(np.log(max(counts.sum(), 1)) / np.maximum(counts, 1))
-        scores = np.where(tried(np.array(q), counts), np.array(q) + bonus, np.inf)
-        action = settings.actions[random_max(scores.tolist(), legal, luck.which)]
+        bounds = np.where(tried(np.array(q), counts), np.array(q) + bonus, np.inf)
+        action = settings.actions[random_max(bounds.tolist(), legal, draws.which)]
         return Choice(action, exploring=action != best)
     floor = min(settings.epsilon_min, settings.epsilon)
     epsilon = max(settings.epsilon * settings.epsilon_decay**evidence, floor)
-    if best is not None and luck.whether >= epsilon:
+    if best is not None and draws.whether >= epsilon:
         return Choice(best)
     wanted = [number for number in legal if not (visits[number] or q[number])] or legal
-    return Choice(settings.actions[wanted[int(luck.which * len(wanted))]], exploring=True)
+    return Choice(settings.actions[wanted[int(draws.which * len(wanted))]], exploring=True)

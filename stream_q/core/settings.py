@@ -22,6 +22,7 @@ NO_COLUMN = "-"  # as a field's path, so that none is taken for it
 
 Q_LEARNING, PLAN, OPTIMISTIC = "q-learning", "plan", "optimistic"
 _EXPLORATION = {Q_LEARNING: "epsilon", PLAN: OPTIMISTIC}  # each method's own
+_RETRAIN = " `stream-q retrain` learns its history with new bins."
 METHODS = tuple(_EXPLORATION)
 
 T = TypeVar("T")
@@ -200,9 +201,7 @@ class Settings:
                 raise UsageError(
                     f"Table {table!r} was created with {self._describe(name)}, not "
                     f"{new._describe(name)}. Use another table or data folder, or if you gave "
-                    "that setting, leave it out."
-                    + " `stream-q retrain` learns its history with new bins."
-                    * (name == "bins")
+                    f"that setting, leave it out.{_RETRAIN if name == 'bins' else ''}"
                 )
         return new.checked()
 
@@ -242,7 +241,7 @@ class TableOptions:
             try:
                 Settings().updated(self.of(check_name(name)))
             except UsageError as error:
-                place = f"[tables.{name}] " * (name in self.controllers)
+                place = f"[tables.{name}] " if name in self.controllers else ""
                 raise UsageError(f"{place}{error}") from None
 
     @property

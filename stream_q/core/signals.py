@@ -33,7 +33,7 @@ class Availability(NamedTuple):
     is_online: bool
 
 
-class Did(NamedTuple):
+class ActionReport(NamedTuple):
     """What the device does from now on; None if that is not known."""
 
     time: float
@@ -74,5 +74,5 @@ class ModeChange(NamedTuple):
     mode: str
 
 
-Sensed: TypeAlias = Reading | Undated | Availability | Did | Gap
+Sensed: TypeAlias = Reading | Undated | Availability | ActionReport | Gap
 Signal: TypeAlias = Sensed | Command | Step | ModeChange

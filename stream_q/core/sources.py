@@ -13,7 +13,7 @@ _MARKED_ROWS = 100
 _MARKED_BYTES = _MARKED_ROWS * _MARK.size
 
 
-class Verdict(NamedTuple):
+class Admission(NamedTuple):
     """What to do with a numbered message."""
 
     duplicates: int = 0  # leading rows to skip
@@ -39,14 +39,16 @@ class Source:
             self.run = run
         return run in (None, self.run)
 
-    def admit(self, seq: int, count: int, ordered: bool, checksum: Callable[[int], int]) -> Verdict:
+    def admit(
+        self, seq: int, count: int, ordered: bool, checksum: Callable[[int], int]
+    ) -> Admission:
         """Judge the `count` rows numbered from `seq`, and note those that are to be applied.
 
         `checksum` takes a row's index. Comparing rows, not messages, lets a publisher cut its
         messages differently when it resends.
         """
         if seq > self.next and ordered:
-            return Verdict(held=True)
+            return Admission(held=True)
         marks = _MARK.iter_unpack(self.marks) if seq < self.next else ()
         same = [checksum(at - seq) == known for at, known in marks if seq <= at < seq + count]
         if restarted := not all(same):
@@ -56,7 +58,7 @@ class Source:
             self.episode.broken = True
         self._mark(seq, range(duplicates, count), checksum)
         self.next = max(self.next, seq + count)
-        return Verdict(duplicates, missing, False, restarted, bool(duplicates and not same))
+        return Admission(duplicates, missing, False, restarted, bool(duplicates and not same))
 
     def _mark(self, seq: int, rows: range, checksum: Callable[[int], int]) -> None:
         first = max(_MARKED_BYTES - len(self.marks), 0) // _MARK.size

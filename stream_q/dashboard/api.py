@@ -27,7 +27,7 @@ class Api:
         # One refresh of the page asks several questions of the same moment.
         self._opened = lru_cache(maxsize=2)(partial(query.open_table, data))
         self._evaluated = lru_cache(maxsize=16)(partial(query.evaluate, data))
-        self._lines: list[query.Line] = []
+        self._lines: list[query.OverviewRow] = []
         self._lines_until, self._lines_lock = 0.0, threading.Lock()
 
     def _table(self, table: str, at: str | None) -> query.TableAt:

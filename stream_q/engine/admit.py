@@ -10,14 +10,14 @@ from stream_q.core.events import SettingsChanged
 from stream_q.core.transitions import Transition
 from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import Transitions
-from stream_q.engine.feed import DueReceipt, Feed, Letter, Letters
+from stream_q.engine.feed import DueReceipt, Feed, RawMessage, RawMessages
 from stream_q.engine.outputs import Reply
 from stream_q.store.commit import Reject
 from stream_q.store.senders import SOURCE
 from stream_q.wire import decoders, messages, models
 from stream_q.wire.decoders import Messages
 from stream_q.wire.messages import Decoded
-from stream_q.wire.shape import Bad, Shape
+from stream_q.wire.schema import Bad, RowSchema
 
 _PART = 100  # messages
 _UNRELIABLE = "QoS 0 messages can be lost unnoticed. Publish at QoS 1, or see docs/broker.md."
@@ -58,7 +58,7 @@ def _create(draft: Draft, envelope: Transitions) -> None:
 def _turn_away(draft: Draft, envelope: Transitions, payload: bytes, reason: str) -> None:
     draft.unroute([Reject(envelope.time, envelope.origin, reason, payload)], 1)
     # A numbered source would otherwise wait for its receipt, and resend, for ever.
-    if numbered := _decode(envelope, payload, Shape()).numbered:
+    if numbered := _decode(envelope, payload, RowSchema()).numbered:
         refusal = models.Receipt(next=0, error=reason)
         draft.outputs.receipts.append(Reply(envelope.table, numbered.source, refusal))
 
@@ -70,41 +70,41 @@ def _take(feed: Feed, envelope: Transitions) -> None:
     if not (envelope.again or envelope.stored_copy or envelope.refusal):
         return _take_together(feed, envelope, plain)
     for payload in envelope.payloads:
-        decoded = _decode(envelope, payload, feed.shape)
+        decoded = _decode(envelope, payload, feed.schema)
         if envelope.again or (envelope.stored_copy and feed.live.sender(plain)):
             _skip(feed, decoded)
         else:
-            _take_one(feed, decoded, plain, Letter(envelope.time, envelope.origin, payload))
+            _take_one(feed, decoded, plain, RawMessage(envelope.time, envelope.origin, payload))
     return None
 
 
 def _take_together(feed: Feed, envelope: Transitions, plain: str) -> None:
     """If they differ, or one is bad, each part is tried alone, down to single messages."""
     time, origin, payloads = envelope.time, envelope.origin, envelope.payloads
-    if found := decoders.decode(payloads, feed.shape):
+    if found := decoders.decode(payloads, feed.schema):
         if found.ignored:
             feed.ignore(found.ignored)
         if found.headers:
             _take_all_numbered(feed, found, envelope)
         else:
             feed.source(plain)
-            feed.extend(plain, found.rows, Letters(time, origin, payloads, found.starts))
+            feed.extend(plain, found.rows, RawMessages(time, origin, payloads, found.starts))
     elif len(payloads) == 1:
-        decoded = _decode(envelope, payloads[0], feed.shape)
-        _take_one(feed, decoded, plain, Letter(time, origin, payloads[0]))
+        decoded = _decode(envelope, payloads[0], feed.schema)
+        _take_one(feed, decoded, plain, RawMessage(time, origin, payloads[0]))
     else:
         size = _PART if len(payloads) > _PART else 1
         for start in range(0, len(payloads), size):
             _take_together(feed, envelope._replace(payloads=payloads[start : start + size]), plain)
 
 
-def _take_one(feed: Feed, decoded: Decoded, plain: str, letter: Letter) -> None:
+def _take_one(feed: Feed, decoded: Decoded, plain: str, raw: RawMessage) -> None:
     feed.ignore(decoded.ignored)
     if decoded.numbered:
-        _take_numbered(feed, decoded, decoded.numbered, letter)
+        _take_numbered(feed, decoded, decoded.numbered, raw)
     else:
         feed.source(plain)
-        feed.add(plain, decoded.rows, letter)
+        feed.add(plain, decoded.rows, raw)
 
 
 def _take_all_numbered(feed: Feed, found: Messages, envelope: Transitions) -> None:
@@ -117,16 +117,16 @@ def _take_all_numbered(feed: Feed, found: Messages, envelope: Transitions) -> No
         sent, stop = headers[index], index + streaks.length(headers, starts, index)
         if stop == index:
             streaks.end(sent.source)
-            own, letter = (
+            own, raw = (
                 rows[starts[index] : starts[index + 1]],
-                Letter(time, origin, payloads[index]),
+                RawMessage(time, origin, payloads[index]),
             )
-            _take_numbered(feed, Decoded(own), sent, letter)
+            _take_numbered(feed, Decoded(own), sent, raw)
         else:
             own = rows[starts[index] : starts[stop]]
             streaks.extend(sent.source, own)
-            letters = Letters(time, origin, payloads[index:stop], starts[index : stop + 1])
-            feed.extend(SOURCE + sent.source, own, letters)
+            raws = RawMessages(time, origin, payloads[index:stop], starts[index : stop + 1])
+            feed.extend(SOURCE + sent.source, own, raws)
         index = max(stop, index + 1)
     streaks.end_all()
 
@@ -135,7 +135,7 @@ class _Streaks:
     """For each source, the rows that it has yet to admit, as they simply follow its last."""
 
     def __init__(self, feed: Feed) -> None:
-        self._owed, self._shape = feed.owed, feed.shape
+        self._owed, self._schema = feed.owed, feed.schema
         self._rows: dict[str, Sequence[Transition]] = {}
 
     def length(self, headers: Sequence[models.Numbered], starts: Sequence[int], first: int) -> int:
@@ -163,17 +163,17 @@ class _Streaks:
     def end(self, name: str) -> None:
         if rows := self._rows.pop(name, None):
             source = self._owed[name].source
-            source.admit(source.next, len(rows), False, Decoded(rows).checksums(self._shape))
+            source.admit(source.next, len(rows), False, Decoded(rows).checksums(self._schema))
 
     def end_all(self) -> None:
         for name in list(self._rows):
             self.end(name)
 
 
-def _decode(envelope: Transitions, payload: bytes, shape: Shape) -> Decoded:
+def _decode(envelope: Transitions, payload: bytes, schema: RowSchema) -> Decoded:
     if envelope.refusal:
         return Decoded([Bad(envelope.refusal)])
-    return messages.decode(payload, shape, envelope.first_row)
+    return messages.decode(payload, schema, envelope.first_row)
 
 
 def _skip(feed: Feed, decoded: Decoded) -> None:
@@ -189,11 +189,11 @@ def _owe(feed: Feed, source: str) -> DueReceipt:
     return feed.owed[source]
 
 
-def _take_numbered(feed: Feed, decoded: Decoded, sent: models.Numbered, letter: Letter) -> None:
+def _take_numbered(feed: Feed, decoded: Decoded, sent: models.Numbered, raw: RawMessage) -> None:
     due, rows = _owe(feed, sent.source), decoded.rows
     if not due.source.is_open_to(sent.run, len(rows)):
         return
-    verdict = due.source.admit(sent.seq, len(rows), sent.ordered, decoded.checksums(feed.shape))
+    verdict = due.source.admit(sent.seq, len(rows), sent.ordered, decoded.checksums(feed.schema))
     due.gap, due.id = due.gap or verdict.held, sent.id or due.id
     if verdict.held:
         return
@@ -208,16 +208,16 @@ def _take_numbered(feed: Feed, decoded: Decoded, sent: models.Numbered, letter: 
         warning = f"{text} If it has rebooted, name each run anew." if verdict.unchecked else ""
         feed.count("duplicates", verdict.duplicates, warning)
     if sent.grid:
-        _lay_out(feed, sent.grid, letter)
-    feed.add(SOURCE + sent.source, rows[verdict.duplicates :], letter)
+        _lay_out(feed, sent.grid, raw)
+    feed.add(SOURCE + sent.source, rows[verdict.duplicates :], raw)
     if sent.rows:
-        states = (placed(row[0], feed.shape.bins) for row in rows if not isinstance(row, Bad))
+        states = (placed(row[0], feed.schema.bins) for row in rows if not isinstance(row, Bad))
         due.states.update(dict.fromkeys(states))
 
 
-def _lay_out(feed: Feed, grid: str, letter: Letter) -> None:
+def _lay_out(feed: Feed, grid: str, raw: RawMessage) -> None:
     try:
         if (settings := feed.live.settings.updated({"grid": grid})) != feed.live.settings:
-            feed.note(SettingsChanged(settings), letter.time)
+            feed.note(SettingsChanged(settings), raw.time)
     except UsageError as error:
-        feed.reject(letter, str(error))
+        feed.reject(raw, str(error))

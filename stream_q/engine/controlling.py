@@ -1,7 +1,7 @@
 """The advisors of an engine's controllers: records in, and their part of the commit and outputs."""
 
 from stream_q.control.advisor import HANDED_OVER, Advisor
-from stream_q.control.choice import Evidence
+from stream_q.control.choice import StateValues
 from stream_q.control.orders import Standing, StepEnd
 from stream_q.control.program import Program
 from stream_q.control.turns import BLOCKS_KEPT
@@ -10,7 +10,7 @@ from stream_q.core.signals import Signal
 from stream_q.core.transitions import Transition
 from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import Controlled
-from stream_q.engine.feed import Feed, Letter
+from stream_q.engine.feed import Feed, RawMessage
 from stream_q.engine.outputs import Advised, Notice
 from stream_q.store import signals
 from stream_q.store.commit import Signals
@@ -28,12 +28,14 @@ class _Table:
 
     def learn(self, transition: Transition, *, follows: bool) -> None:
         self._feed.source(SENDER).episode.broken |= not follows
-        self._feed.add(SENDER, [transition], Letter(self._time, SENDER, b""))
+        self._feed.add(SENDER, [transition], RawMessage(self._time, SENDER, b""))
 
-    def evidence(self, state: Label, now: float) -> Evidence:
+    def evidence(self, state: Label, now: float) -> StateValues:
         row, spread = self._feed.row(state, now), self._feed.live.table.method.reward_spread()
         spread = max(row.q) - min(row.q) if spread is None else spread
-        return Evidence(row.q, row.visits, spread, self._feed.exploring_scores(state, row.visits))
+        return StateValues(
+            row.q, row.visits, spread, self._feed.exploring_scores(state, row.visits)
+        )
 
 
 class Running:
@@ -71,7 +73,7 @@ class Advisors:
                 heard.append(record)
         _journal(feed, heard)
         for origin, payload, reason in envelope.refused:
-            feed.reject(Letter(envelope.time, origin, payload), reason)
+            feed.reject(RawMessage(envelope.time, origin, payload), reason)
         standing, earlier = advisor.complete(envelope.standing), running.standing
         if standing != earlier:
             running.standing = feed.standing = standing

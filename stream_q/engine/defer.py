@@ -19,7 +19,7 @@ from stream_q.store import ignored
 from stream_q.store.commit import Deferred
 from stream_q.wire import decoders, messages
 from stream_q.wire.messages import Decoded
-from stream_q.wire.shape import Bad, Shape
+from stream_q.wire.schema import Bad, RowSchema
 
 MANY_TABLES = 200
 _FEW_BYTES = 512
@@ -63,11 +63,11 @@ def _valid(
 ) -> list[Transition] | None:
     if max(map(len, payloads), default=0) > _FEW_BYTES:
         return None
-    shape = Shape(settings.fields)
-    if together := decoders.decode(payloads, shape):
+    schema = RowSchema(settings.fields)
+    if together := decoders.decode(payloads, schema):
         decoded = [Decoded(together.rows, next(iter(together.headers), None), together.ignored)]
     else:
-        decoded = [messages.decode(payload, shape) for payload in payloads]
+        decoded = [messages.decode(payload, schema) for payload in payloads]
     found: list[Transition] = []
     for rows, numbered, keys in decoded:
         good = [row for row in rows if not isinstance(row, Bad)]

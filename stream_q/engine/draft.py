@@ -7,7 +7,7 @@ from stream_q.core.events import Start
 from stream_q.core.settings import Settings
 from stream_q.core.sources import Source
 from stream_q.engine.catalogue import Catalogue
-from stream_q.engine.feed import Feed, Shared
+from stream_q.engine.feed import Feed, FeedContext
 from stream_q.engine.outputs import Notice, Outputs, Reply
 from stream_q.methods.rule import Compiler
 from stream_q.store import log, senders
@@ -28,7 +28,7 @@ class Draft:
         self._strays: dict[str, Source] = {}
         # Not a method: in a cycle, every commit would stay in memory until a rare collection.
         stray = partial(_stray, db, self._strays)
-        self._shared = Shared(compiler, self.outputs.notices, self._free_cells, advice, stray)
+        self._shared = FeedContext(compiler, self.outputs.notices, self._free_cells, advice, stray)
         self._next_id, self._began = 0, time
 
     def feed(self, name: str) -> Feed | None:

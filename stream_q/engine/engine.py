@@ -15,20 +15,20 @@ from stream_q.engine.config import EngineConfig
 from stream_q.engine.controlling import Advisors
 from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import (
+    AnswerDropped,
+    AnswerSent,
     Controlled,
-    Deaf,
     Envelope,
-    Leisure,
     Loss,
     Misaddressed,
     NewSettings,
     Request,
-    Told,
+    RequestsMissed,
+    ThinkingTime,
     Transitions,
-    Unsent,
 )
 from stream_q.engine.outputs import Outputs
-from stream_q.engine.steps import Step, Watcher, unwatched
+from stream_q.engine.steps import CommitStep, Watcher, unwatched
 from stream_q.engine.upkeep import Upkeep
 from stream_q.methods import pace
 from stream_q.methods.rule import Compiler
@@ -85,13 +85,13 @@ class Engine:
                     and defer.defer(draft, envelope)
                 ):
                     self._take(draft, envelope)
-            self._passed(Step.ADMITTED)
+            self._passed(CommitStep.ADMITTED)
             self._consider_compiling(draft, envelopes)
             commit = draft.finish(position)
-            self._passed(Step.LEARNED)
+            self._passed(CommitStep.LEARNED)
             writer.write(self._db, commit)
-            self._passed(Step.WRITTEN)
-        self._passed(Step.SYNCED)
+            self._passed(CommitStep.WRITTEN)
+        self._passed(CommitStep.SYNCED)
         for live in draft.reconfigured():
             with self._db.transaction():
                 live.follow_method()
@@ -133,18 +133,18 @@ class Engine:
                 requests.answer(draft, envelope, self._listening_since)
             case Misaddressed(time, origin, payload, reason):
                 draft.unroute([Reject(time, origin, reason, payload)], 1)
-            case Unsent(_, table, device):
+            case AnswerDropped(_, table, device):
                 if len(device) <= limits.NAME_BYTES and (feed := draft.feed(table)):
                     feed.device(device).told = False
-            case Told(_, table, device, step, action, exploring):
+            case AnswerSent(_, table, device, step, action, exploring):
                 if feed := draft.feed(table):
                     feed.device(device).was_told(step, Choice(action, exploring))
             case NewSettings(time, table, options):
                 if feed := draft.feed(table):
                     feed.configure(options, time)
-            case Deaf(time):
+            case RequestsMissed(time):
                 self._listening_since = time
-            case Leisure(_, table):
+            case ThinkingTime(_, table):
                 if live := draft.find(table):
                     live.table.method.think(live.table.visits, pace.QUESTION)
             case Loss(_, counter, amount, explanation):
@@ -193,7 +193,7 @@ class Engine:
             values["defaults"] = defaults.options() | {"actions": defaults.actions or None}
         return Position(values)
 
-    def wants_leisure(self) -> str | None:
+    def unsolved_table(self) -> str | None:
         """A table whose plan is behind its counts."""
         for name in list(islice(self._unsolved, _STATUSES_PER_TURN)):
             live = self._catalogue.open.get(name)

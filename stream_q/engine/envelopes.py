@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from stream_q.control.orders import Record, Standing
 from stream_q.core.labels import Label
-from stream_q.core.policy import Luck
+from stream_q.core.policy import RandomDraws
 from stream_q.core.settings import Options
 
 
@@ -32,8 +32,8 @@ class Request(NamedTuple):
     payload: bytes
     kind: Literal["act", "observe", "read"]
     sender: str
-    luck: Luck
-    is_relayed: bool = False  # its answer counts only once a `Told` follows
+    draws: RandomDraws
+    is_relayed: bool = False  # its answer counts only once a `AnswerSent` follows
 
 
 class Misaddressed(NamedTuple):
@@ -45,7 +45,7 @@ class Misaddressed(NamedTuple):
     reason: str
 
 
-class Unsent(NamedTuple):
+class AnswerDropped(NamedTuple):
     """The last answer to a device's observation never left."""
 
     time: float
@@ -53,7 +53,7 @@ class Unsent(NamedTuple):
     device: str
 
 
-class Told(NamedTuple):
+class AnswerSent(NamedTuple):
     """The answer that a device was given, by this engine or by another on the same log."""
 
     time: float
@@ -70,13 +70,13 @@ class NewSettings(NamedTuple):
     options: Options
 
 
-class Deaf(NamedTuple):
+class RequestsMissed(NamedTuple):
     """Requests may have been missed up to now."""
 
     time: float
 
 
-class Leisure(NamedTuple):
+class ThinkingTime(NamedTuple):
     """There is time for a plan to go on solving."""
 
     time: float
@@ -112,11 +112,11 @@ Envelope: TypeAlias = (
     Transitions
     | Request
     | Misaddressed
-    | Unsent
-    | Told
+    | AnswerDropped
+    | AnswerSent
     | NewSettings
-    | Deaf
-    | Leisure
+    | RequestsMissed
+    | ThinkingTime
     | Loss
     | Controlled
 )

@@ -17,7 +17,7 @@ from stream_q.core.errors import UsageError
 from stream_q.core.events import ClockSetBack, Event, SettingsChanged
 from stream_q.core.labels import Label
 from stream_q.core.numbering import NO_ROOM
-from stream_q.core.policy import Choice, Luck
+from stream_q.core.policy import Choice, RandomDraws
 from stream_q.core.settings import Options
 from stream_q.core.sources import Source
 from stream_q.core.transitions import FEW, Transition
@@ -30,13 +30,13 @@ from stream_q.store.commit import Change, Commit, Reject, Signals
 from stream_q.store.live import LiveTable
 from stream_q.store.senders import Sender
 from stream_q.wire import models
-from stream_q.wire.shape import Bad, Shape, excerpt
+from stream_q.wire.schema import Bad, RowSchema, excerpt
 
 _RECEIPT_CELLS = 4096
 
 
 @dataclass
-class Shared:
+class FeedContext:
     """What all feeds of a draft have in common."""
 
     compiler: Compiler
@@ -54,7 +54,7 @@ class DueReceipt:
     states: dict[Label, None] = field(default_factory=dict)  # whose rows it is to carry
 
 
-class Letter(NamedTuple):
+class RawMessage(NamedTuple):
     """A message, as a reject shows it."""
 
     time: float
@@ -62,7 +62,7 @@ class Letter(NamedTuple):
     payload: bytes
 
 
-class Letters(NamedTuple):
+class RawMessages(NamedTuple):
     """Messages whose rows follow each other."""
 
     time: float
@@ -70,17 +70,17 @@ class Letters(NamedTuple):
     payloads: Sequence[bytes]
     starts: Sequence[int] = (0,)  # of each one's rows, counted from anywhere
 
-    def holding(self, row: int) -> Letter:
+    def holding(self, row: int) -> RawMessage:
         index = bisect_right(self.starts, self.starts[0] + row) - 1
-        return Letter(self.time, self.origin, self.payloads[index])
+        return RawMessage(self.time, self.origin, self.payloads[index])
 
 
 class Feed:
-    def __init__(self, live: LiveTable, shared: Shared) -> None:
+    def __init__(self, live: LiveTable, shared: FeedContext) -> None:
         self.live, self._shared = live, shared
         self.waiting: list[Transition] = []
         self.received = 0
-        self._letters: list[tuple[int, Letters]] = []  # with where in `waiting` they begin
+        self._raw_messages: list[tuple[int, RawMessages]] = []  # with where in `waiting` they begin
         self._runs: list[Run] = []
         cells = live.cells
         self._changes = live.learn_deferred(shared.compiler)
@@ -98,8 +98,8 @@ class Feed:
         return bool(self._changes or self.standing) or self._counted
 
     @property
-    def shape(self) -> Shape:
-        return Shape.of(self.live.settings)
+    def schema(self) -> RowSchema:
+        return RowSchema.of(self.live.settings)
 
     def row(self, state: Label, time: float | None = None) -> models.StateRow:
         """With all that has arrived. An unknown state has zeros.
@@ -122,7 +122,7 @@ class Feed:
             return [0.0] * table.width, [0] * table.width
         return table.method.row(number, table.visits).tolist(), table.visits[number].tolist()
 
-    def choose(self, state: Label, legal: Sequence[int], time: float, luck: Luck) -> Choice:
+    def choose(self, state: Label, legal: Sequence[int], time: float, draws: RandomDraws) -> Choice:
         """The next action for someone who is learning."""
         settings, table = self.live.settings, self.live.table
         # Unless it plans, a transition moves only its own row, so the others can go on waiting.
@@ -131,7 +131,7 @@ class Feed:
         table.method.think_before_step(table.visits, time)
         q, visits = self._values_and_visits(state)
         scores = self.exploring_scores(state, visits)
-        return policy.choose(q, visits, legal, settings, table.evidence, luck, scores)
+        return policy.choose(q, visits, legal, settings, table.evidence, draws, scores)
 
     def _is_waiting_in(self, state: Label) -> bool:
         """With many waiting it says yes, as the search would cost more than it saves."""
@@ -169,41 +169,41 @@ class Feed:
             runs.append(Run(len(self.waiting), name, episode, time, episode.broken))
             episode.broken = False
 
-    def add(self, name: str, items: Sequence[Transition | Bad], letter: Letter) -> None:
+    def add(self, name: str, items: Sequence[Transition | Bad], raw: RawMessage) -> None:
         """The rows of one message, from a sender that was touched."""
         rows = items if isinstance(items, Columns) else [r for r in items if not isinstance(r, Bad)]
-        self.extend(name, rows, Letters(letter.time, letter.origin, [letter.payload]))
+        self.extend(name, rows, RawMessages(raw.time, raw.origin, [raw.payload]))
         for item in items if len(rows) < len(items) else ():
             if isinstance(item, Bad):
-                self._reject_row(name, letter, item.reason, item.text)
+                self._reject_row(name, raw, item.reason, item.text)
 
-    def extend(self, name: str, rows: Sequence[Transition], letters: Letters) -> None:
+    def extend(self, name: str, rows: Sequence[Transition], raws: RawMessages) -> None:
         """Rows wait to be learned together. Columns are enough work to be learned by themselves."""
         if is_bulk := isinstance(rows, Columns):
             self.learn()
-        self._begin_run(name, letters.time)
-        self._letters.append((len(self.waiting), letters))
+        self._begin_run(name, raws.time)
+        self._raw_messages.append((len(self.waiting), raws))
         self.received += len(rows)
         if is_bulk:
             self._learn(rows)
         else:
             self.waiting += rows
 
-    def reject(self, letter: Letter, reason: str, row: str = "") -> None:
+    def reject(self, raw: RawMessage, reason: str, row: str = "") -> None:
         """Keep the start of the message; or if that is too long to show the bad row, the row."""
         self.count("rejected", 1)
         if not self.rejects:
-            text = f"Rejected on {letter.origin[:200]}: {reason}."
+            text = f"Rejected on {raw.origin[:200]}: {reason}."
             self._shared.notices.append(Notice("rejected", text, self.live.name))
         if len(self.rejects) < limits.REJECTS_PER_TABLE:
-            cut = row and len(letter.payload) > limits.REJECT_BYTES
-            shown = row.encode() if cut else letter.payload[: limits.REJECT_BYTES]
-            self.rejects.append(Reject(letter.time, letter.origin, reason, shown))
+            cut = row and len(raw.payload) > limits.REJECT_BYTES
+            shown = row.encode() if cut else raw.payload[: limits.REJECT_BYTES]
+            self.rejects.append(Reject(raw.time, raw.origin, reason, shown))
 
-    def _reject_row(self, name: str, letter: Letter, reason: str, row: str) -> None:
+    def _reject_row(self, name: str, raw: RawMessage, reason: str, row: str) -> None:
         if isinstance(sender := self.touched[name], Source):
             sender.rejected += 1
-        self.reject(letter, reason, row)
+        self.reject(raw, reason, row)
 
     def count(self, counter: str, amount: int, warning: str = "") -> None:
         if amount:
@@ -227,7 +227,7 @@ class Feed:
         try:
             settings = self.live.settings.continued(options, self.live.name)
         except UsageError as error:
-            return self.reject(Letter(time, "settings", b""), str(error))
+            return self.reject(RawMessage(time, "settings", b""), str(error))
         if settings != self.live.settings:
             self.note(SettingsChanged(settings), time)
             self.is_reconfigured = True
@@ -251,7 +251,7 @@ class Feed:
         else:
             for run in runs:
                 run.episode.broken |= run.fresh
-        self.waiting, self._letters, self._runs = [], [], []
+        self.waiting, self._raw_messages, self._runs = [], [], []
         if grown := live.cells - before:
             shared.free_cells -= grown
             self._hint()
@@ -260,13 +260,13 @@ class Feed:
         """Reject those that do not fit the table. Returns the runs without them."""
         for index, reason in refused.items():
             run = self._runs[bisect_right(self._runs, index, key=itemgetter(0)) - 1]
-            start, letters = self._letters[
-                bisect_right(self._letters, index, key=itemgetter(0)) - 1
+            start, raws = self._raw_messages[
+                bisect_right(self._raw_messages, index, key=itemgetter(0)) - 1
             ]
             kept = len(self.rejects) < limits.REJECTS_PER_TABLE
             advice = f": {self._shared.cells_advice}" if reason.startswith(NO_ROOM) else ""
             shown = excerpt(rows[index]) if kept else ""
-            self._reject_row(run.sender, letters.holding(index - start), reason + advice, shown)
+            self._reject_row(run.sender, raws.holding(index - start), reason + advice, shown)
         gone = list(refused)
         return [run._replace(start=run.start - bisect_left(gone, run.start)) for run in self._runs]
 

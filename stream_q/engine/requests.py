@@ -11,11 +11,11 @@ from stream_q.core.policy import Choice
 from stream_q.core.settings import Settings
 from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import Request
-from stream_q.engine.feed import Letter
+from stream_q.engine.feed import RawMessage
 from stream_q.engine.outputs import Reply
 from stream_q.store.senders import DEVICE
 from stream_q.wire import messages, models
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 _REQUEST_BYTES = 2**18
 _REPLY_BYTES = 128
@@ -53,7 +53,7 @@ def _refuse(
     if request.kind == "read":
         return models.Rows(error=reason, **echo)
     if feed := draft.feed(request.table):
-        feed.reject(Letter(request.time, request.origin, request.payload), reason)
+        feed.reject(RawMessage(request.time, request.origin, request.payload), reason)
         if request.kind == "observe" and len(request.sender) <= limits.NAME_BYTES:
             feed.device(request.sender).miss()
     room = _REPLY_BYTES - len(to_json({"action": None, "error": ""} | echo))
@@ -74,18 +74,18 @@ def _read(
         return models.Rows(settings=settings.options(), **echo)
     if len(asked.states) * len(settings.actions) > _READ_CELLS:
         raise ValueError(f"a read is limited to {_READ_CELLS:,} cells")
-    states = [Shape(bins=settings.bins).state("state", state) for state in asked.states]
+    states = [RowSchema(bins=settings.bins).state("state", state) for state in asked.states]
     return models.Rows(rows=[_row(draft, table, settings, state) for state in states], **echo)
 
 
 def _act(draft: Draft, request: Request, settings: Settings, body: dict[str, Any]) -> Choice:
-    asked = messages.act(body, Shape.of(settings))
+    asked = messages.act(body, RowSchema.of(settings))
     legal = policy.legal_numbers(settings, asked.actions)
     if asked.explore and (feed := draft.feed(request.table)):
-        return feed.choose(asked.state, legal, request.time, request.luck)
+        return feed.choose(asked.state, legal, request.time, request.draws)
     row = _row(draft, request.table, settings, asked.state)
     if asked.explore:
-        return policy.choose(row.q, row.visits, legal, settings, 0, request.luck)
+        return policy.choose(row.q, row.visits, legal, settings, 0, request.draws)
     return Choice(policy.best_or_fallback(row.q, row.visits, legal, settings))
 
 
@@ -96,8 +96,8 @@ def _observe(
     asked: dict[str, Any],
     listening_since: float,
 ) -> Choice:
-    shape, now = Shape.of(settings), request.time
-    seen = messages.observation(asked, shape)
+    schema, now = RowSchema.of(settings), request.time
+    seen = messages.observation(asked, schema)
     legal = policy.legal_numbers(settings, seen.actions)
     if seen.action is not None:
         policy.legal_numbers(settings, [seen.action])
@@ -105,7 +105,7 @@ def _observe(
         Numbering(declared=settings.states).check(seen.state)
     if not (feed := draft.feed(request.table)):  # only now, so that a bad request creates none
         feed = draft.open_new(request.table, now)
-    if keys := messages.ignored_in(asked, shape):
+    if keys := messages.ignored_in(asked, schema):
         feed.ignore(keys)
     device = feed.device(request.sender)
     if earlier := device.retry(seen, now, told=not request.is_relayed):
@@ -114,7 +114,7 @@ def _observe(
         device.miss()
     if transition := device.join(seen, now, settings.max_silence):
         feed.add(
-            DEVICE + request.sender, [transition], Letter(now, request.origin, request.payload)
+            DEVICE + request.sender, [transition], RawMessage(now, request.origin, request.payload)
         )
     elif why := device.why_fruitless(seen, now, settings.max_silence):
         text = f"The observations of device {request.sender!r} teach nothing, as {why}."
@@ -122,7 +122,7 @@ def _observe(
     device.episode.broken |= not transition
     choice = Choice(None)
     if seen.state is not None and not seen.ends:
-        choice = feed.choose(seen.state, legal, now, request.luck)
+        choice = feed.choose(seen.state, legal, now, request.draws)
     device.remember(seen, choice, now, told=not request.is_relayed)
     return choice
 

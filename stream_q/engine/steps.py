@@ -5,7 +5,7 @@ from enum import Enum
 from typing import TypeAlias
 
 
-class Step(Enum):
+class CommitStep(Enum):
     ADMITTED = 1
     LEARNED = 2
     WRITTEN = 3
@@ -14,8 +14,8 @@ class Step(Enum):
     ACKNOWLEDGED = 6
 
 
-Watcher: TypeAlias = Callable[[Step], None]
+Watcher: TypeAlias = Callable[[CommitStep], None]
 
 
-def unwatched(step: Step) -> None:
+def unwatched(step: CommitStep) -> None:
     """The default `Watcher`."""

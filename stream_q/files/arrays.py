@@ -150,7 +150,7 @@ def _columns(header: Header, array: NDArray[Any]) -> dict[str, NDArray[Any]]:
 
 
 def _rows(arrays: Mapping[str, NDArray[Any]], header: Header) -> Iterator[Named | tuple[int, Any]]:
-    arrays = fitting({name: np.atleast_1d(array) for name, array in arrays.items()}, header.shape)
+    arrays = fitting({name: np.atleast_1d(array) for name, array in arrays.items()}, header.schema)
     count = min(map(len, arrays.values()))
     for start in range(0, count, CHUNK_ROWS):
         stop = min(start + CHUNK_ROWS, count)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stream_q.core import limits
 from stream_q.core.transitions import Transition
 from stream_q.wire.bulk import Cells
-from stream_q.wire.shape import Bad, excerpt
+from stream_q.wire.schema import Bad, excerpt
 
 CHUNK_ROWS = 20_000
 Gathered = TypeVar("Gathered")

@@ -19,7 +19,7 @@ from stream_q.files.numbers import NUMBER, Numbers, is_number
 from stream_q.files.spreadsheet import MISSING, MISSING_UNLESS_QUOTED, from_cell
 from stream_q.wire.bulk import Cells
 from stream_q.wire.fields import columns_of
-from stream_q.wire.shape import with_time_limit
+from stream_q.wire.schema import with_time_limit
 
 _SAVETXT = re.compile(r"-?\d\.\d{18}e[-+]\d+")  # how numpy.savetxt writes every number
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -34,7 +34,7 @@ class CellReader:
     def __init__(self, names: list[str], delimiter: str, header: Header, dialect: Dialect) -> None:
         self._names = names
         self._keep_spaces = dialect.keep_spaces
-        self._bins = header.shape.bins
+        self._bins = header.schema.bins
         self._numbers = Numbers(dialect.decimal, delimiter)
         self._padded: dict[tuple[str, str, int], str] = {}
         paths = header.take(tuple(names))

@@ -14,10 +14,10 @@ from stream_q.files.blocks import Block, Records, Row
 from stream_q.files.cells import CellReader
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import Header
-from stream_q.files.layout import Layout
+from stream_q.files.layout import CsvLayout
 from stream_q.files.spreadsheet import MISSING_UNLESS_QUOTED
 from stream_q.files.text import Text
-from stream_q.wire.shape import Bad
+from stream_q.wire.schema import Bad
 
 _HEAD_LINES = 200
 # Python's reader does not tell which cells had quotes, so these are marked before it sees them.
@@ -107,7 +107,7 @@ class _Reader:
         return number
 
 
-def _refuse_swallowed(row: list[str], layout: Layout, number: int) -> None:
+def _refuse_swallowed(row: list[str], layout: CsvLayout, number: int) -> None:
     """A cell may span lines, but not lines that are rows themselves."""
     later = (line for cell in row for line in cell.splitlines()[1:])
     if any(line.count(layout.delimiter) >= len(layout.names) - 1 for line in later):

@@ -11,7 +11,7 @@ from stream_q.control.payloads import LATEST_SECONDS, value_of
 from stream_q.control.program import Program
 from stream_q.core.controls import Control
 from stream_q.core.labels import brief, listing
-from stream_q.core.signals import Did, Gap, Reading, Signal
+from stream_q.core.signals import ActionReport, Gap, Reading, Signal
 from stream_q.files import layout
 from stream_q.files.numbers import NUMBER
 from stream_q.files.text import Text
@@ -50,7 +50,7 @@ def heading_of(text: Text, output: str | None) -> Heading | None:
     return None
 
 
-class History:
+class EntityHistory:
     """The rows of the entities that a controller has, sorted by time in a temporary database."""
 
     def __init__(self, program: Program) -> None:
@@ -96,7 +96,9 @@ class History:
                     yield did._replace(time=time)
             last, value = time, value_of(state)
             if name == _OUTPUT:
-                yield (did := Did(time, "history", self._program.vocabulary.reported(value)))
+                yield (
+                    did := ActionReport(time, "history", self._program.vocabulary.reported(value))
+                )
             else:
                 yield Reading(time, name, value)
 

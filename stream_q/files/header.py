@@ -8,7 +8,7 @@ from stream_q.core.labels import listing
 from stream_q.core.settings import FIELDS, NO_COLUMN
 from stream_q.files.traits import Traits
 from stream_q.wire.fields import Paths, columns_of, field_of, plain
-from stream_q.wire.shape import Shape, root_of
+from stream_q.wire.schema import RowSchema, root_of
 
 # What orders the rows of a log that has no next state. Names are as `plain` makes them.
 _NUMBERED = "(id|ids|number|num|no|nr|index|idx)?"
@@ -29,12 +29,12 @@ _LIKE_END = re.compile("(is|game|episode)?(over|end|ended|finished|final|last|do
 class Header:
     """Readers ask it, and it remembers the answers, to say what was read."""
 
-    def __init__(self, shape: Shape, *, one_step: bool) -> None:
-        self.shape, self.one_step = shape, one_step
+    def __init__(self, schema: RowSchema, *, one_step: bool) -> None:
+        self.schema, self.one_step = schema, one_step
         self.paths: Paths = {}
         self.is_by_position = False
         self._names: dict[str, None] = {}
-        self.traits = Traits(merges_tasks="task" in dict(shape.fields))
+        self.traits = Traits(merges_tasks="task" in dict(schema.fields))
         self.others = lru_cache(64)(self._others)
         self.take = lru_cache(64)(self._take)
 
@@ -45,15 +45,15 @@ class Header:
 
     def lacking(self, names: Sequence[str]) -> list[str]:
         """The required fields that columns with these names do not provide."""
-        paths = self.shape.keys(tuple(names)).paths
+        paths = self.schema.keys(tuple(names)).paths
         found = {f for f, path in paths.items() if all(root_of(c, names) for c in columns_of(path))}
-        chosen = [field for field, path in self.shape.fields if path != NO_COLUMN]
+        chosen = [field for field, path in self.schema.fields if path != NO_COLUMN]
         return [f for f in dict.fromkeys((*FIELDS[self.one_step : 3], *chosen)) if f not in found]
 
     def why_lacking(self, names: Sequence[str]) -> str:
-        lacking, chosen = self.lacking(names), dict(self.shape.fields)
+        lacking, chosen = self.lacking(names), dict(self.schema.fields)
         wanted = (f"{f} (mapped to {chosen[f]!r})" if f in chosen else f for f in lacking)
-        bandit = ", or pass --one-step if it is a bandit's log" * (lacking == ["state"])
+        bandit = ", or pass --one-step if it is a bandit's log" if lacking == ["state"] else ""
         return (
             f"no column for {', '.join(wanted)} among {listing(map(repr, names), 20)}. "
             f"Name it with --field {lacking[0]}=COLUMN{bandit}"
@@ -74,7 +74,7 @@ class Header:
 
     def check_joinable(self) -> None:
         """Rows are not joined if another column seems to know better."""
-        chosen, has_end = dict(self.shape.fields), self.paths.keys() & {"done", "terminated"}
+        chosen, has_end = dict(self.schema.fields), self.paths.keys() & {"done", "terminated"}
         for name in self.unused:
             like_next = _LIKE_NEXT.search(name) or field_of(name) == "next_state"
             field = "next_state" if like_next and "action" not in name.lower() else None
@@ -87,13 +87,13 @@ class Header:
                 )
 
     def _take(self, names: tuple[str, ...]) -> Paths:
-        paths, unused, _ = self.shape.keys(names)
-        if "next_state" not in paths and "next_state" not in dict(self.shape.fields):
+        paths, unused, _ = self.schema.keys(names)
+        if "next_state" not in paths and "next_state" not in dict(self.schema.fields):
             paths = paths | _before_and_after(paths.get("state"), unused)
         if "next_state" not in paths and not self.one_step:
             for field, usual in SEQUENCE.items():
                 found = tuple(name for name in unused if usual.fullmatch(plain(name)))
-                if found and field not in dict(self.shape.fields):
+                if found and field not in dict(self.schema.fields):
                     keyed = field in ("episode", "device") and len(found) > 1
                     paths = paths | {field: found if keyed else max(found, key=len)}
         if len(self._names) < 1000:

@@ -22,9 +22,9 @@ from stream_q.core.columns import Columns
 from stream_q.core.labels import Label
 from stream_q.core.transitions import DONE, TRUNCATED
 from stream_q.files.blocks import Block, Chunk, Row, gathered
-from stream_q.files.steps import FACTS, StepReader, Steps
+from stream_q.files.steps import FACTS, StepColumns, StepReader
 from stream_q.wire import bulk
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 Flags = NDArray[np.bool_]
 
@@ -38,8 +38,8 @@ class _Later(NamedTuple):
 
 
 class Joiner:
-    def __init__(self, shape: Shape) -> None:
-        self._reader = StepReader(shape)
+    def __init__(self, schema: RowSchema) -> None:
+        self._reader = StepReader(schema)
         self._later: dict[str, _Later] = {}
         self._joins = self._gaps = 0
         self._has_restarted = False  # so that the end of the file ends an episode too
@@ -63,7 +63,7 @@ class Joiner:
                 )
             yield from (_get(file, at) for at in reversed(joined))
 
-    def _joined(self, steps: Steps, earlier_owners: set[str]) -> Chunk:
+    def _joined(self, steps: StepColumns, earlier_owners: set[str]) -> Chunk:
         facts, owners, moves, bad = steps
         carried = {
             code: self._later.pop(owner)
@@ -123,7 +123,7 @@ class Joiner:
         return is_linked, is_done | closes
 
 
-def _with_earlier_owners(chunks: Iterable[Steps]) -> Iterator[tuple[Steps, set[str]]]:
+def _with_earlier_owners(chunks: Iterable[StepColumns]) -> Iterator[tuple[StepColumns, set[str]]]:
     """Each chunk, with those of its episodes and devices that began before it."""
     with closing(sqlite3.connect("")) as db:
         db.execute("CREATE TABLE owners (name PRIMARY KEY) WITHOUT ROWID")

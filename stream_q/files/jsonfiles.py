@@ -15,7 +15,7 @@ from stream_q.files.blocks import Named
 from stream_q.files.text import Text
 from stream_q.wire import columns, decoders, models
 from stream_q.wire.messages import is_batch, parse_json
-from stream_q.wire.shape import Bad, Shape
+from stream_q.wire.schema import Bad, RowSchema
 
 _CHUNK = 2**16
 _WRAPPER = re.compile(r'"transitions"\s*:\s*\[')
@@ -24,32 +24,32 @@ _SPACE = re.compile(r"\s*")
 Items = Iterator[tuple[int, Any]]
 
 
-def read(text: Text, shape: Shape) -> Iterator[Named | tuple[int, Any]]:
+def read(text: Text, schema: RowSchema) -> Iterator[Named | tuple[int, Any]]:
     """Line numbers and items. In an object of columns, a row's number stands for its line."""
     if _is_lines(text.head):
-        return _from_blocks(text.blocks(), shape)
+        return _from_blocks(text.blocks(), schema)
     if re.match(r"\s*\[\s*[\[{\]]", text.head):
         return _from_array(text.stream, text.head, text.head.index("[") + 1)
     if not text.head.lstrip().startswith("{"):
-        return _from_blocks(text.blocks(), shape)
+        return _from_blocks(text.blocks(), schema)
     if wrapper := _WRAPPER.search(text.head):
         return _from_array(text.stream, text.head, wrapper.end())
-    return _from_object(text, shape)
+    return _from_object(text, schema)
 
 
-def _from_object(text: Text, shape: Shape) -> Iterator[Named | tuple[int, Any]]:
+def _from_object(text: Text, schema: RowSchema) -> Iterator[Named | tuple[int, Any]]:
     if len(whole := text.head + text.stream.read(limits.JSON_BYTES)) > limits.JSON_BYTES:
         raise ValueError("it is one JSON object, which is limited to 128 MiB; write JSON Lines")
     try:
         value = from_json(whole)
     except ValueError as error:
         if whole.lstrip().partition("\n")[2].startswith("{"):  # lines, of which the first is bad
-            return _from_blocks([whole], shape)
+            return _from_blocks([whole], schema)
         raise ValueError(f"not valid JSON: {error}") from None
-    return enumerate(columns.rows_in(value, shape) or [value], 1)
+    return enumerate(columns.rows_in(value, schema) or [value], 1)
 
 
-def _from_blocks(blocks: Iterable[str], shape: Shape) -> Iterator[Named | tuple[int, Any]]:
+def _from_blocks(blocks: Iterable[str], schema: RowSchema) -> Iterator[Named | tuple[int, Any]]:
     """Each line is a message: a transition or a batch."""
     sources: dict[str, Source] = {}
     first = 1
@@ -57,31 +57,31 @@ def _from_blocks(blocks: Iterable[str], shape: Shape) -> Iterator[Named | tuple[
         lines = block.encode().removesuffix(b"\n").split(b"\n")
         numbers = range(first, first := first + len(lines))
         try:
-            items, named = decoders.single_transitions(lines, shape)
+            items, named = decoders.single_transitions(lines, schema)
         except ValueError:
-            yield from _from_lines(zip(numbers, lines, strict=True), shape, sources)
+            yield from _from_lines(zip(numbers, lines, strict=True), schema, sources)
         else:
             yield Named(numbers, named, items.copy, type(items[0]) is dict)
 
 
 def _from_lines(
-    lines: Iterable[tuple[int, bytes]], shape: Shape, sources: dict[str, Source]
+    lines: Iterable[tuple[int, bytes]], schema: RowSchema, sources: dict[str, Source]
 ) -> Items:
     for number, line in lines:
         if text := line.decode().strip():
             try:
-                items = _items(parse_json(line), shape, sources)
+                items = _items(parse_json(line), schema, sources)
             except ValueError as error:
                 items = [Bad(models.reason(error), text)]
             for item in items:
                 yield number, item
 
 
-def _items(value: Any, shape: Shape, sources: dict[str, Source]) -> Iterable[Any]:
+def _items(value: Any, schema: RowSchema, sources: dict[str, Source]) -> Iterable[Any]:
     if not isinstance(value, dict):
         return value if isinstance(value, list) and is_batch(value) else [value]
     if not isinstance(value.get("transitions"), list):
-        return columns.rows_in(value, shape) or [value]
+        return columns.rows_in(value, schema) or [value]
     items: list[Any] = value["transitions"]
     if "seq" not in value:
         return items

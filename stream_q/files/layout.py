@@ -13,7 +13,7 @@ from stream_q.files.numbers import NUMBER
 DELIMITERS = "\t;|, "
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     delimiter: str
     skip: int  # lines above the data
     names: list[str]
@@ -39,7 +39,7 @@ def split(line: str, delimiter: str) -> list[str]:
     return cells
 
 
-def find(head: Sequence[str], header: Header) -> Layout:
+def find(head: Sequence[str], header: Header) -> CsvLayout:
     every = (_Split(i, d, split(line, d)) for i, line in enumerate(head) for d in DELIMITERS)
     splits = [each for each in every if len(each.cells) >= 2]
     marked = [each for each in splits if each.delimiter != " "]
@@ -50,7 +50,7 @@ def find(head: Sequence[str], header: Header) -> Layout:
     raise ValueError(_why_none(marked if len(marked) > 1 else spaced or marked, header))
 
 
-def _with_header(splits: list[_Split], head: Sequence[str], header: Header) -> Layout | None:
+def _with_header(splits: list[_Split], head: Sequence[str], header: Header) -> CsvLayout | None:
     for index, delimiter, cells in splits:
         cells = [cells[0].lstrip("# "), *cells[1:]]
         if any(map(NUMBER.fullmatch, cells[1:])) or header.lacking(cells):
@@ -69,7 +69,7 @@ def _with_header(splits: list[_Split], head: Sequence[str], header: Header) -> L
                 )
         rows = [each for each in same if each.line > index]
         names = ["", *cells] if _has_row_names(rows, head, len(cells)) else cells
-        return Layout(delimiter, index + 1, names)
+        return CsvLayout(delimiter, index + 1, names)
     return None
 
 
@@ -84,16 +84,16 @@ def _has_row_names(rows: list[_Split], head: Sequence[str], names: int) -> bool:
     return counted and all(int(a) + 1 == int(b) for a, b in pairwise(firsts))
 
 
-def _without_header(splits: list[_Split], header: Header) -> Layout | None:
+def _without_header(splits: list[_Split], header: Header) -> CsvLayout | None:
     rows = [each for each in splits if len(each.cells) >= 3]
     for index, delimiter, cells in (each for each in rows if each.line == rows[0].line):
-        if len(cells) not in (4, 5) or not NUMBER.fullmatch(cells[2]) or header.shape.fields:
+        if len(cells) not in (4, 5) or not NUMBER.fullmatch(cells[2]) or header.schema.fields:
             continue
         width = max(len(each.cells) for each in rows if each.delimiter == delimiter)
         if cells == [str(i) for i in range(len(cells))]:
             raise ValueError(f"line {index + 1} only numbers the columns; name them or remove it")
         header.is_by_position = True
-        return Layout(delimiter, index, list(FIELDS[: min(width, 5)]))
+        return CsvLayout(delimiter, index, list(FIELDS[: min(width, 5)]))
     return None
 
 

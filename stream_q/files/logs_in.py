@@ -25,7 +25,7 @@ from stream_q.files.traits import Traits
 from stream_q.wire import bulk
 from stream_q.wire.fields import Paths
 from stream_q.wire.models import reason
-from stream_q.wire.shape import Bad, Shape, excerpt
+from stream_q.wire.schema import Bad, RowSchema, excerpt
 
 _TELLING_ROWS = 1000  # a log has no next state if none of so many has one
 
@@ -39,7 +39,9 @@ def no_progress(task: str, done: float, total: float | None) -> None:
 
 class BadRow(StreamQError):
     def __init__(self, place: str, cause: str) -> None:
-        other = " For other actions, use another --table." * cause.startswith("unknown action")
+        other = (
+            " For other actions, use another --table." if cause.startswith("unknown action") else ""
+        )
         super().__init__(
             f"{place}: {cause}. Nothing was changed. Mend the row, or pass --skip-bad to go on "
             f"without bad rows.{other}"
@@ -81,7 +83,7 @@ class Log:
                 f"{self.name} has no done column, so episodes never end (see --field done=NAME)."
             )
         if self.dropped:
-            rows = f"{self.dropped:,} row{'s' * (self.dropped > 1)}"
+            rows = f"{self.dropped:,} rows" if self.dropped > 1 else "1 row"
             notes.append(f"Left out {rows} of {self.name} whose next state is not in the log.")
         if self.dropped and "step" in self._fields:
             notes.append(f"To join rows across gaps in the steps, pass --field step={NO_COLUMN}")
@@ -114,19 +116,19 @@ class Log:
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
 
-    def peek(self, shape: Shape) -> None:
+    def peek(self, schema: RowSchema) -> None:
         """Read only as far as its account needs. Raises if no row up to there is valid."""
-        with closing(self.chunks(shape)) as chunks:
+        with closing(self.chunks(schema)) as chunks:
             first = next(chunks)
         if first.bad and not first.rows:
             raise BadRow(self.place(first.bad[0].line), first.bad[0].cause)
 
     def chunks(
-        self, shape: Shape, progress: Progress = no_progress
+        self, schema: RowSchema, progress: Progress = no_progress
     ) -> Generator[Chunk, None, None]:
         """The rows in order. Raises StreamQError if the file as a whole cannot be read."""
         size = self._raw.seek(0, os.SEEK_END)
-        header = Header(shape, one_step=self._dialect.one_step)
+        header = Header(schema, one_step=self._dialect.one_step)
         self.traits = header.traits
         with containers.explained(self.name):
             for chunk in chain(self._validated(header), [_by_row(header, [])]):
@@ -135,14 +137,14 @@ class Log:
                     self._give_account(header, chunk)
                 progress(f"Reading {self.name}", self._raw.tell(), size)
                 yield chunk
-            for field, path in shape.fields:
+            for field, path in schema.fields:
                 if header.paths and path != NO_COLUMN and field not in self._fields:
                     raise ValueError(f"no row has {path!r}, which --field {field}= names")
 
     def _give_account(self, header: Header, chunk: Chunk) -> None:
         if not self._joiner:
             header.paths = {f: path for f, path in header.paths.items() if f not in SEQUENCE}
-        first = header.shape.labelled(chunk.rows[0]) if chunk.rows else None
+        first = header.schema.labelled(chunk.rows[0]) if chunk.rows else None
         self.account = Account(
             file=self.name,
             columns={} if header.is_by_position else header.paths,
@@ -167,7 +169,7 @@ class Log:
         if header.one_step or "next_state" in self._fields or not self._fields >= set(FIELDS[:3]):
             return gathered(chain(head, found), partial(_in_bulk, header), partial(_by_row, header))
         header.check_joinable()
-        self._joiner = Joiner(header.shape)
+        self._joiner = Joiner(header.schema)
         return self._joiner.join(chain(head, found))
 
     def _noting(self, found: Records) -> Records:
@@ -182,7 +184,7 @@ def _in_bulk(header: Header, block: Block) -> Chunk:
     if header.one_step:
         cells = {"state": [0] * count, **cells, "next_state": [None] * count}
         cells["terminated"] = [True] * count
-    return Chunk(bulk.validated(cells, header.shape), block.lines, [], block.kinds)
+    return Chunk(bulk.validated(cells, header.schema), block.lines, [], block.kinds)
 
 
 def _by_row(header: Header, found: list[Row]) -> Chunk:
@@ -194,7 +196,7 @@ def _by_row(header: Header, found: list[Row]) -> Chunk:
         if header.one_step:
             values = {"state": 0} | values | {"next_state": None, "terminated": True}
         try:
-            rows.append(header.shape.validated(values))
+            rows.append(header.schema.validated(values))
         except ValueError as error:
             bad.append(BadLine.of(line, Bad(reason(error), excerpt(values))))
         else:

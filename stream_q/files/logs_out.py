@@ -12,7 +12,7 @@ from stream_q.core.labels import brief, spell
 from stream_q.core.settings import FIELDS
 from stream_q.core.transitions import Transition
 from stream_q.files.spreadsheet import MISSING, MISSING_UNLESS_QUOTED, to_cell
-from stream_q.wire.shape import as_json
+from stream_q.wire.schema import as_json
 
 Chunks = Iterable[list[Transition]]
 

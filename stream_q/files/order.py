@@ -13,7 +13,7 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TELLING_EPISODES, _TELLING_ROWS = 3, 1000
 
 
-class Order:
+class RowOrder:
     def __init__(self, *, trusts_episodes: bool) -> None:
         self._episodes = self._rises = self._falls = 0
         self._first_owner = self._owner = self._doubt = ""

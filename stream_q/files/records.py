@@ -13,7 +13,7 @@ from stream_q.files.dialect import Dialect
 from stream_q.files.header import Header
 from stream_q.files.text import decoded
 from stream_q.wire import bulk
-from stream_q.wire.shape import Bad, excerpt
+from stream_q.wire.schema import Bad, excerpt
 
 # A first cell in brackets, as in "[2, 3];1;0.5;...", does not make a file JSON.
 _JSON = re.compile(
@@ -35,7 +35,7 @@ def read(raw: IO[bytes], header: Header, dialect: Dialect) -> Records:
     else:
         with decoded(content, dialect.encoding) as text:
             if _JSON.match(text.head):
-                yield from _by_field(jsonfiles.read(text, header.shape), header)
+                yield from _by_field(jsonfiles.read(text, header.schema), header)
             else:
                 yield from delimited.read(text, header, dialect)
 
@@ -67,9 +67,9 @@ def _rows(named: Named, header: Header) -> Iterator[Row]:
 def _row(line: int, item: Any, header: Header) -> Row:
     try:
         if not isinstance(item, dict):
-            return Row(line, item if isinstance(item, Bad) else header.shape.values(item))
+            return Row(line, item if isinstance(item, Bad) else header.schema.values(item))
         names = tuple(item)
-        values = header.shape.values(item, header.take(names))
+        values = header.schema.values(item, header.take(names))
         if others := header.traits.wanted(header.others(names)):
             values["kind"] = header.traits.number({name: item[name] for name in others})
         return Row(line, values)

@@ -10,9 +10,9 @@ from stream_q.core.columns import Columns
 from stream_q.core.labels import Label, brief, label
 from stream_q.core.transitions import Transition
 from stream_q.files.blocks import BadLine, Block, Row
-from stream_q.files.order import Order
+from stream_q.files.order import RowOrder
 from stream_q.wire import bulk, models
-from stream_q.wire.shape import Bad, Shape, excerpt
+from stream_q.wire.schema import Bad, RowSchema, excerpt
 
 FACTS = np.dtype(
     [
@@ -32,7 +32,7 @@ _OWNERS = ("device", "episode")
 _TIMED_ROWS = 300  # of each block, whose times are compared
 
 
-class Steps(NamedTuple):
+class StepColumns(NamedTuple):
     facts: NDArray[np.void]
     owners: Column  # of texts
     moves: Columns  # each with its own state as the next
@@ -40,15 +40,18 @@ class Steps(NamedTuple):
 
 
 class StepReader:
-    def __init__(self, shape: Shape) -> None:
-        self._shape, self.order = shape, Order(trusts_episodes="episode" in dict(shape.fields))
+    def __init__(self, schema: RowSchema) -> None:
+        self._schema, self.order = (
+            schema,
+            RowOrder(trusts_episodes="episode" in dict(schema.fields)),
+        )
         self._owner, self._count, self._unreadable = "", 0, 0
 
-    def in_bulk(self, block: Block) -> Steps:
+    def in_bulk(self, block: Block) -> StepColumns:
         cells, facts = block.cells, np.zeros(len(block.lines), FACTS)
         if "next_state" in cells or "state" not in cells:
             raise Irregular
-        moves = bulk.validated({**cells, "next_state": cells["state"]}, self._shape)
+        moves = bulk.validated({**cells, "next_state": cells["state"]}, self._schema)
         facts["line"], facts["kind"] = np.arange(block.lines.start, block.lines.stop), block.kinds
         facts["unreadable_before"], facts["has_action"] = self._unreadable, True
         facts["in_episode"], facts["closes"] = "episode" in cells, _closes(cells)
@@ -64,7 +67,7 @@ class StepReader:
         distinct = Column.coding(texts.distinct)  # as two spellings may have given one label
         owners = distinct[texts.numbers]
         self._note_order(block, owners)
-        return Steps(facts, owners, moves, [])
+        return StepColumns(facts, owners, moves, [])
 
     def _note_order(self, block: Block, owners: Column) -> None:
         rows = set(range(min(_TIMED_ROWS, len(owners))))
@@ -78,9 +81,9 @@ class StepReader:
             self.order.note(owner, values, self._count + row, block.lines[row])
         self._owner, self._count = owners.distinct[owners.numbers[-1]], self._count + len(owners)
 
-    def by_row(self, rows: list[Row]) -> Steps:
+    def by_row(self, rows: list[Row]) -> StepColumns:
         facts, owners, moves, bad = [], [], [], []
-        blank: Label = (0.0,) * len(self._shape.bins) or 0
+        blank: Label = (0.0,) * len(self._schema.bins) or 0
         for line, values in rows:
             move: Transition = (blank, 0, 0.0, blank, False)
             try:
@@ -98,8 +101,8 @@ class StepReader:
             self._count += 1
             owners.append(self._owner)
             moves.append(move)
-        columns = Columns.of(moves, are_readings=bool(self._shape.bins))
-        return Steps(np.array(facts, FACTS), Column.coding(owners), columns, bad)
+        columns = Columns.of(moves, are_readings=bool(self._schema.bins))
+        return StepColumns(np.array(facts, FACTS), Column.coding(owners), columns, bad)
 
     def _read(self, values: dict[str, Any]) -> tuple[tuple[int, ...], Transition]:
         """Its facts from `has_action` on, and its move."""
@@ -108,9 +111,9 @@ class StepReader:
         step = _whole(_named(values, "step")) if "step" in values else 0
         is_bare = values.get("reward") in (None, "", 0, "0", "0.0")
         if has_action := not (values.get("action") in (None, "") and is_bare):
-            move = self._shape.validated(values | {"next_state": values.get("state")})
+            move = self._schema.validated(values | {"next_state": values.get("state")})
         else:
-            state = self._shape.measured("state", values.get("state"))
+            state = self._schema.measured("state", values.get("state"))
             move = (state, 0, 0.0, state, False)
         is_first = bulk.flag(values.get("first", False))
         known = has_action, "step" in values, step, is_first, "episode" in values, _closes(values)

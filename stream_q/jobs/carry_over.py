@@ -14,7 +14,7 @@ from stream_q.core.errors import StreamQError
 from stream_q.core.settings import Options, Settings
 from stream_q.core.signals import Gap, Signal
 from stream_q.files import containers
-from stream_q.files.entities import History
+from stream_q.files.entities import EntityHistory
 from stream_q.files.logs_in import Log
 from stream_q.jobs import hidden
 from stream_q.jobs.relearn import Relearning, lesson_of, signals_up_to
@@ -67,7 +67,7 @@ def import_history(
             "--config. See docs/equipment.md."
         )
     program = Program(table, settings)
-    with closing(History(program)) as history, ExitStack() as stack:
+    with closing(EntityHistory(program)) as history, ExitStack() as stack:
         for log in logs:
             with log.text() as text:
                 history.add(text, skip_bad=skip_bad)
@@ -78,7 +78,9 @@ def import_history(
         return _replace(db, table, settings, history)
 
 
-def _replace(db: Database, table: str, settings: Settings, history: History | None) -> Carried:
+def _replace(
+    db: Database, table: str, settings: Settings, history: EntityHistory | None
+) -> Carried:
     with database.holding(db, RETRAIN_LOCK), hidden.building(db):
         with db.transaction():
             earlier = current(db, table) if db.find(table) else None
@@ -116,7 +118,7 @@ def _replace(db: Database, table: str, settings: Settings, history: History | No
         )
 
 
-def _merged(original: Stored | None, history: History | None) -> Iterator[Signal]:
+def _merged(original: Stored | None, history: EntityHistory | None) -> Iterator[Signal]:
     """What the table has, between the older and the newer part of the history."""
     start, end = signals.span(original) if original else (math.inf, math.inf)
     if history:

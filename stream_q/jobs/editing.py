@@ -79,11 +79,11 @@ class Editor:
             self.note(SettingsChanged(settings), at=at)
             self.live.follow_method()
 
-    def rehearse(self, span: int, count: int) -> None:
+    def repeat_pass(self, span: int, count: int) -> None:
         """Go over the first `count` of the last `span` transitions. `note_passes` follows."""
         start = self.applied - span
         for batch in lineage.batches(self.stored, start, start + count):
-            self.live.table.rehearse(batch, self.live.settings, self.compiler)
+            self.live.table.repeat_pass(batch, self.live.settings, self.compiler)
 
     def note_passes(self, span: int, count: int, *, at: float | None = None) -> None:
         if count:

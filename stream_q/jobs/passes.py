@@ -48,6 +48,6 @@ def repeat(editor: Editor, span: int, passes: Repeats, progress: Progress) -> Ou
     count = passes.most if span else 1
     editor.compiler.expect(span * (count - 1))
     for done in range(2, count + 1):
-        editor.rehearse(span, span)
+        editor.repeat_pass(span, span)
         progress("Passes", done, count)
     return Outcome(count, None)

@@ -139,7 +139,7 @@ def _relearn(editor: Editor, table: str, span: Span, options: Options) -> Iterat
         elif isinstance(item.event, Passes):
             length, count = item.event.span, item.moment.applied + shift - editor.applied
             for done in range(0, count, length):
-                editor.rehearse(length, min(length, count - done))
+                editor.repeat_pass(length, min(length, count - done))
             with db.transaction():
                 editor.note_passes(length, count, at=item.moment.time)
         else:

@@ -17,7 +17,7 @@ from stream_q.core.numbering import Numbering
 from stream_q.core.transitions import Batch, Transition
 from stream_q.files.logs_in import BadRow, Log, Progress
 from stream_q.store.commit import Reject
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 
 class Spooled(NamedTuple):
@@ -26,7 +26,7 @@ class Spooled(NamedTuple):
 
 
 @dataclass
-class Spool:
+class BatchSpool:
     file: IO[bytes]
     states: Numbering
     actions: dict[Label, int]
@@ -38,12 +38,12 @@ class Spool:
     rejects: list[Reject] = field(default_factory=list)
     batches: list[int] = field(default_factory=list)  # how many of each file
 
-    def read(self, log: Log, shape: Shape, progress: Progress) -> None:
+    def read(self, log: Log, schema: RowSchema, progress: Progress) -> None:
         self.batches.append(0)
-        for chunk in log.chunks(shape, progress):
+        for chunk in log.chunks(schema, progress):
             if self.discover:
                 self._discover(chunk.rows)
-            batch, refused = to_batch(chunk.rows, self.states, self.actions, shape.bins)
+            batch, refused = to_batch(chunk.rows, self.states, self.actions, schema.bins)
             self.check_size()
             for line, cause, text in chunk.all_bad(refused):
                 if not self.skip_bad:

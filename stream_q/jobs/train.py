@@ -25,13 +25,13 @@ from stream_q.jobs import passes as further
 from stream_q.jobs.carry_over import stored_settings
 from stream_q.jobs.editing import Editor
 from stream_q.jobs.passes import Outcome, Repeats
-from stream_q.jobs.spool import Spool
+from stream_q.jobs.spool import BatchSpool
 from stream_q.methods.health import growth_hint
 from stream_q.methods.table import Table
 from stream_q.store import database, journal, trained, writer
 from stream_q.store.commit import Commit
 from stream_q.store.live import LiveTable, current
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 
 class Trained(TypedDict):
@@ -80,12 +80,12 @@ def train(
         states = live.states if live else Numbering(start.states if start else (), settings.states)
         free = max_cells - sum(cells_in(other) for other in db.tables() if other != stored)
         actions = dict(settings.action_numbers)
-        spool = Spool(scratch, states, actions, not actions, skip_bad, free)
+        spool = BatchSpool(scratch, states, actions, not actions, skip_bad, free)
         had = trained.digests(live.stored, journal.head(live.stored)) if live else {}
         new, repeated = _without_repeats(logs, had, again=again)
         logs = list(new.values())
         for log in logs:
-            spool.read(log, Shape.of(settings), progress)
+            spool.read(log, RowSchema.of(settings), progress)
         if not spool.rows and (logs or not (start or repeated)):
             cause = f" The first bad row: {spool.rejects[0].reason}." if spool.rejects else ""
             cause += "".join(f" {note}" for log in logs if log.dropped for note in log.notes())
@@ -134,12 +134,12 @@ def _without_repeats(
     return new, repeated
 
 
-def shape_for(data: Path, table: str, options: Options, start: Export | None) -> Shape:
+def schema_for(data: Path, table: str, options: Options, start: Export | None) -> RowSchema:
     """How `train` would read a log."""
     settings = (stored_settings(data, table) or (start.settings if start else Settings())).updated(
         options
     )
-    return Shape.of(settings)
+    return RowSchema.of(settings)
 
 
 def _imported(start: Export | None) -> Table | None:
@@ -148,7 +148,7 @@ def _imported(start: Export | None) -> Table | None:
     return Table.of({"q": start.q, "visits": start.visits, "seen": np.ones(len(start.q), bool)})
 
 
-def _learn(editor: Editor, spool: Spool, logs: Mapping[str, Log], progress: Progress) -> None:
+def _learn(editor: Editor, spool: BatchSpool, logs: Mapping[str, Log], progress: Progress) -> None:
     live, began = editor.live, editor.applied
     editor.compiler.expect(spool.rows)
     for (digest, log), batches in zip(
@@ -172,7 +172,7 @@ def _learn(editor: Editor, spool: Spool, logs: Mapping[str, Log], progress: Prog
         trained.note(editor.stored, digest, editor.applied)
 
 
-def _keep_rejects(live: LiveTable, spool: Spool) -> None:
+def _keep_rejects(live: LiveTable, spool: BatchSpool) -> None:
     if spool.rejected:
         live.counters["rejected"] += spool.rejected
         table = live.stored.id
@@ -180,7 +180,7 @@ def _keep_rejects(live: LiveTable, spool: Spool) -> None:
         writer.write(live.stored.db, commit)
 
 
-def _report(live: LiveTable, spool: Spool, logs: Sequence[Log], outcome: Outcome) -> Trained:
+def _report(live: LiveTable, spool: BatchSpool, logs: Sequence[Log], outcome: Outcome) -> Trained:
     actions = live.settings.actions
     notes = [note for log in logs for note in log.notes()]
     if spool.discover:

@@ -122,7 +122,6 @@ def _is_new(odds: float, drift: Drift, past: NDArray[np.void], width: int) -> bo
 
 
 def warning(within: int | None, what: str, settings: Settings) -> str:
-    advice = " Give it a half-life, so that it can follow." * (
-        settings.plans and not settings.half_life
-    )
+    never_forgets = settings.plans and not settings.half_life
+    advice = " Give it a half-life, so that it can follow." if never_forgets else ""
     return f"The {what} of the last {within:,} transitions no longer match the past.{advice}"

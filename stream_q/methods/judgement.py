@@ -30,14 +30,14 @@ _LEAST_REPEATS = 100  # that all went alike, before a world is taken to have no 
 Verdict = Literal["better", "worse", "not enough evidence"]
 
 
-class Trial(NamedTuple):
+class HeldOutFold(NamedTuple):
     """A policy's cell in each node, and the sums of the model's outcomes that it never saw."""
 
     cells: Integers
     held_out: Floats
 
 
-class Gap(NamedTuple):
+class CoverageGap(NamedTuple):
     node: int
     outcomes: float
 
@@ -60,7 +60,7 @@ class Judgement:
     """
 
     def __init__(
-        self, model: Model, trials: Sequence[Trial], starts: Floats, *, ends: bool
+        self, model: Model, trials: Sequence[HeldOutFold], starts: Floats, *, ends: bool
     ) -> None:
         self._model, self._starts, self._ends = model, starts, ends
         self.policy, self._covered = _of_policy(model, trials, starts)
@@ -87,7 +87,9 @@ class Judgement:
         losses = [np.zeros(0)]
         for nodes, cells in left_out:
             if len(nodes):
-                values = _of_policy(self._model, [Trial(cells, self._model.sums)], self._starts)[0]
+                values = _of_policy(
+                    self._model, [HeldOutFold(cells, self._model.sums)], self._starts
+                )[0]
                 known = np.where(cells[nodes] >= 0, values.values[nodes], self.logged.values.min())
                 losses.append(np.maximum(self.policy.values[nodes] - known, 0) / count)
         each = np.concatenate(losses)
@@ -126,12 +128,12 @@ class Judgement:
         """One in so many: the chance of an outcome that would have shown 19 times in 20."""
         return max(float(self.policy.counts[self._covered & (self.policy.visits > 0)].sum()) / 3, 1)
 
-    def gaps(self) -> list[Gap]:
+    def gaps(self) -> list[CoverageGap]:
         """Where more data would help the most."""
         counts = np.where(self._covered, self.policy.counts, 0)
         wanting = self.policy.visits / np.sqrt(counts + 0.1)
         nodes = np.argsort(-wanting, kind="stable")[:_ADVICE].tolist()
-        return [Gap(node, float(counts[node])) for node in nodes if wanting[node] > 0]
+        return [CoverageGap(node, float(counts[node])) for node in nodes if wanting[node] > 0]
 
     def _margins(self, sigmas: float, *signed: tuple[int, Estimate]) -> tuple[float, float]:
         """How far below and above a sum or difference of estimates the truth may lie."""
@@ -180,7 +182,7 @@ class Judgement:
 
 
 def _of_policy(
-    model: Model, trials: Sequence[Trial], starts: Floats
+    model: Model, trials: Sequence[HeldOutFold], starts: Floats
 ) -> tuple[Estimate, NDArray[np.bool_]]:
     """Also returns in which nodes the data covers its action."""
     own = Links.join([policy_links(model, each.held_out, each.cells) for each in trials])

@@ -90,7 +90,7 @@ class QLearning:
         self.trail.extend(cells, values, self.q.take(cells))
         self.q.put(cells, values)
 
-    def rehearse(
+    def repeat_pass(
         self, batch: Batch, visits: Counts, settings: Settings, compiler: Compiler
     ) -> None:
         """Apply the rule to transitions that were learned before."""

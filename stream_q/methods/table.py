@@ -87,9 +87,9 @@ class Table:
         self.rule.restore(batch, results)
         self.count(batch)
 
-    def rehearse(self, batch: Batch, settings: Settings, compiler: Compiler) -> None:
+    def repeat_pass(self, batch: Batch, settings: Settings, compiler: Compiler) -> None:
         """A further pass, which is no new evidence."""
-        self.rule.rehearse(batch, self.visits, settings, compiler)
+        self.rule.repeat_pass(batch, self.visits, settings, compiler)
 
     def count(self, batch: Batch) -> None:
         """Add to the evidence alone."""

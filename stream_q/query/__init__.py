@@ -11,7 +11,7 @@ from stream_q.query.evaluate import Evaluation, evaluate
 from stream_q.query.history import history
 from stream_q.query.layout import layout
 from stream_q.query.listings import moment, rejects, snapshots, table_names
-from stream_q.query.overview import Line, overview
+from stream_q.query.overview import OverviewRow, overview
 from stream_q.query.search import folded
 from stream_q.query.status import folder_status, partitions, status, statuses
 from stream_q.query.table import TableAt, open_table
@@ -22,7 +22,7 @@ __all__ = [
     "Damaged",
     "DayReward",
     "Evaluation",
-    "Line",
+    "OverviewRow",
     "StreamQError",
     "TableAt",
     "Timeline",

@@ -13,7 +13,7 @@ from stream_q.control.senses import accepted
 from stream_q.core.controls import DAY, Control
 from stream_q.core.events import Moment
 from stream_q.core.labels import Label
-from stream_q.core.signals import NOBODY, Command, Did, Reading, Signal, Step
+from stream_q.core.signals import NOBODY, ActionReport, Command, Reading, Signal, Step
 from stream_q.store import database, journal, lineage, moments, signals
 from stream_q.store.database import Stored
 from stream_q.store.live import current
@@ -81,7 +81,7 @@ def timeline(
             readings[signal.input].append(
                 (signal.time, accepted(signal.value, inputs[signal.input]))
             )
-        elif isinstance(signal, Did):
+        elif isinstance(signal, ActionReport):
             did.append((signal.time, signal.action))
         elif isinstance(signal, Command | Step):
             command = signal if isinstance(signal, Command) else command

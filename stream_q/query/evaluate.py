@@ -14,9 +14,9 @@ from stream_q.core.transitions import DONE
 from stream_q.methods import assumptions, returns
 from stream_q.methods.judgement import (
     LEAST_OUTCOMES,
+    HeldOutFold,
     Interval,
     Judgement,
-    Trial,
     Verdict,
     has_no_chance,
 )
@@ -171,9 +171,9 @@ def _judge(
 ) -> Judgement:
     starts, states = _starts(model, evidence), evidence.records["state"]
     if not has_no_chance(model):
-        trials = [Trial(_policy(model, p.table, settings), p.sums) for p in evidence.parts()]
+        trials = [HeldOutFold(_policy(model, p.table, settings), p.sums) for p in evidence.parts()]
         return Judgement(model, trials, starts, ends=evidence.ends)
-    judgement = Judgement(model, [Trial(chosen, model.sums)], starts, ends=evidence.ends)
+    judgement = Judgement(model, [HeldOutFold(chosen, model.sums)], starts, ends=evidence.ends)
     surplus = np.maximum(evidence.surplus(model.rows), 0)
     is_rare_start = (evidence.episodes.previous < 0) & (surplus[states] == 1)
     if evidence.ends and is_rare_start.any():

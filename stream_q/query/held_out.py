@@ -39,18 +39,18 @@ class Part(NamedTuple):
     rows: NDArray[np.bool_] | None = None  # which those are, if it has seen the others
 
 
-class History(NamedTuple):
+class SentTransitions(NamedTuple):
     batch: Batch
     senders: Integers  # of each transition, as a place in `names`
     names: list[str]
 
-    def only(self, chosen: NDArray[np.bool_]) -> "History":
-        return History(self.batch.only(chosen), self.senders[chosen], self.names)
+    def only(self, chosen: NDArray[np.bool_]) -> "SentTransitions":
+        return SentTransitions(self.batch.only(chosen), self.senders[chosen], self.names)
 
 
 class Evidence:
     def __init__(
-        self, history: History, outcomes: Outcomes, parts: Callable[[], Iterable[Part]]
+        self, history: SentTransitions, outcomes: Outcomes, parts: Callable[[], Iterable[Part]]
     ) -> None:
         self.records, self.outcomes, self.parts = history.batch.records, outcomes, parts
         self.senders, self.names, self._readings = (
@@ -121,7 +121,7 @@ def from_journal(stored: Stored, moment: Moment) -> Evidence:
     return Evidence(history, outcomes, parts)
 
 
-def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[History, list[_Lesson]]:
+def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[SentTransitions, list[_Lesson]]:
     segments: list[Segment] = []
     lessons: list[_Lesson] = []
     size = 0
@@ -142,7 +142,7 @@ def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[History, list[_
         names.setdefault(name, len(names)) for name in whole.senders.decode().split("\0")[:-1]
     ]
     senders = np.array(by_run, np.int64).repeat(np.frombuffer(whole.runs, RUN)["count"])
-    return History(whole.batch, senders, list(names)), lessons
+    return SentTransitions(whole.batch, senders, list(names)), lessons
 
 
 def _learn(table: Table, batch: Batch, kept: NDArray[np.bool_], lessons: list[_Lesson]) -> None:
@@ -150,7 +150,7 @@ def _learn(table: Table, batch: Batch, kept: NDArray[np.bool_], lessons: list[_L
     compiler.expect(_FOLDS * sum(lesson.stop - lesson.start for lesson in lessons))
     for start, stop, settings, again in lessons:
         if (part := own.cut(int(before[start]), int(before[stop]))).size:
-            (table.rehearse if again else table.learn)(part, settings, compiler)
+            (table.repeat_pass if again else table.learn)(part, settings, compiler)
 
 
 def _plan(
@@ -168,11 +168,11 @@ def from_log(
 ) -> tuple[Evidence, int]:
     """Also returns how many of the log's transitions are left out, as they taught the table."""
     from stream_q.files.logs_in import BadRow
-    from stream_q.wire.shape import Shape
+    from stream_q.wire.schema import RowSchema
 
     settings, batches, kinds = journal.settings_at(stored, moment), [], []
     actions = dict(settings.action_numbers)
-    for chunk in log.chunks(Shape.of(settings)):
+    for chunk in log.chunks(RowSchema.of(settings)):
         for action in sorted(actions_in(chunk.rows), key=order):  # the table may not know them
             actions.setdefault(action, len(actions))
         batch, refused = to_batch(chunk.rows, states, actions, settings.bins)
@@ -181,7 +181,7 @@ def from_log(
         batches.append(batch)
         kinds.append(chunk.kinds_without(refused))
     names = [traits.attached("file/", each) for each in log.traits.kinds()]
-    whole = History(Batch.join(batches), np.concatenate(kinds).astype(np.int64), names)
+    whole = SentTransitions(Batch.join(batches), np.concatenate(kinds).astype(np.int64), names)
     taught = overlap.taught(whole.batch, _history(stored, lineage.spans(stored, moment))[0].batch)
     own = whole.only(~taught)
     outcomes = _count(Outcomes(len(actions)), own.batch)

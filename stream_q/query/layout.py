@@ -13,7 +13,7 @@ _WORDS = {"U": "up u north n", "D": "down d south s", "L": "left l west w", "R":
 _DIRECTIONS = {word: move for move, words in _WORDS.items() for word in words.split()}
 
 
-def layout(table: TableAt, grid: str | None = None) -> "Layout | None":
+def layout(table: TableAt, grid: str | None = None) -> "GridLayout | None":
     """On a given grid, the table's own, or one that [row, column] states and its actions imply."""
     found = table.settings.updated({"grid": grid}).grid
     moves = "".join(_DIRECTIONS.get(str(action).lower(), "?") for action in table.actions)
@@ -24,7 +24,7 @@ def layout(table: TableAt, grid: str | None = None) -> "Layout | None":
         found = _implied(table.states)
     if found and named and not found.start:
         found = replace(found, moves=moves)
-    return Layout(table, found) if found else None
+    return GridLayout(table, found) if found else None
 
 
 def _implied(states: list[Label]) -> Grid | None:
@@ -35,7 +35,7 @@ def _implied(states: list[Label]) -> Grid | None:
     return Grid(("." * width,) * height) if height * width <= MOST_CELLS else None
 
 
-class Layout:
+class GridLayout:
     """Where a table's states lie on its grid."""
 
     def __init__(self, table: TableAt, grid: Grid) -> None:

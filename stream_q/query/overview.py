@@ -11,7 +11,7 @@ _LEAST_SILENCE, _USUAL_GAPS = 60, 20
 _REJECTING_SECONDS = 3600
 
 
-class Line(TypedDict):
+class OverviewRow(TypedDict):
     table: str
     trouble: list[str]
     method: str
@@ -23,7 +23,7 @@ class Line(TypedDict):
     idle_seconds: float | None
 
 
-def overview(data: Path | str = "stream-q-data") -> list[Line]:
+def overview(data: Path | str = "stream-q-data") -> list[OverviewRow]:
     """From stored figures. Tables that have learned nothing come last."""
     with database.reading(Path(data)) as db:
         now, fed, rejected = time.time(), senders.tables_with_any(db), rejects.last_times(db)
@@ -34,7 +34,7 @@ def overview(data: Path | str = "stream-q-data") -> list[Line]:
     return sorted(found, key=lambda line: (-len(line["trouble"]), not line["states"]))
 
 
-def _line(summary: Summary, now: float, is_fed: bool, rejected_at: float | None) -> Line:
+def _line(summary: Summary, now: float, is_fed: bool, rejected_at: float | None) -> OverviewRow:
     stored, first, settings, counters, tally, worked_out = summary
     standing = signals.standing(stored) if settings.control else None
     last, count = tally.last_transition, tally.applied - first.applied
@@ -48,7 +48,7 @@ def _line(summary: Summary, now: float, is_fed: bool, rejected_at: float | None)
         "stale inputs": standing and standing.stale,
         "needs a look": standing and len(standing.problems) > bool(standing.stale),
     }
-    return Line(
+    return OverviewRow(
         table=stored.name,
         trouble=[name for name, applies in trouble.items() if applies],
         method=settings.method,

@@ -20,7 +20,7 @@ from stream_q.core.grid import ARROWS, STEPS
 from stream_q.core.labels import Label, order, printable, spell
 from stream_q.query.binmap import BinMap, bin_map
 from stream_q.query.curves import Curves, Rewards, curves, rewards
-from stream_q.query.layout import Layout, layout
+from stream_q.query.layout import GridLayout, layout
 from stream_q.query.table import TableAt, open_table
 from stream_q.store.moments import When
 
@@ -40,7 +40,7 @@ _STYLE: Any = {
 class _Subject(NamedTuple):
     table: TableAt
     curves: Curves
-    layout: Layout | None
+    layout: GridLayout | None
     rewards: Rewards
 
     @property
@@ -146,7 +146,7 @@ def _policies(part: FigureBase, subjects: Sequence[_Subject]) -> None:
 
 
 def _grid(
-    axes: Axes, on: Layout, figures: NDArray[np.float64], norm: Normalize | None = None
+    axes: Axes, on: GridLayout, figures: NDArray[np.float64], norm: Normalize | None = None
 ) -> Any:
     image = axes.imshow(
         on.spread(figures), cmap="viridis" if norm else "GnBu", norm=norm, alpha=0.85
@@ -164,7 +164,7 @@ def _grid(
     return image
 
 
-def _arrows(axes: Axes, on: Layout) -> None:
+def _arrows(axes: Axes, on: GridLayout) -> None:
     if on.path:
         rows, columns = zip(*on.path, strict=True)
         axes.plot(columns, rows, color="#ff7f0e", lw=7, alpha=0.8, solid_capstyle="round", zorder=2)
@@ -220,7 +220,8 @@ def _bins(axes: Axes, found: BinMap) -> None:
         map(_text, down["places"] if down else ()),
         size=8,
     )
-    axes.set_xlabel(_text(across["field"] + f", where {', '.join(fixed)}" * bool(fixed), 100))
+    where = f", where {', '.join(fixed)}" if fixed else ""
+    axes.set_xlabel(_text(across["field"] + where, 100))
     axes.set_ylabel(_text(down["field"]) if down else "")
     axes.set(xlim=(-0.5, len(across["places"]) - 0.5), ylim=(len(found["cells"]) - 0.5, -0.5))
 

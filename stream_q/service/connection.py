@@ -16,7 +16,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 from pydantic_core import to_json
 
-from stream_q.engine.steps import Step, Watcher, unwatched
+from stream_q.engine.steps import CommitStep, Watcher, unwatched
 from stream_q.service import arrival
 from stream_q.service.config import Config
 from stream_q.service.engine_thread import EngineThread
@@ -28,7 +28,7 @@ from stream_q.service.routing import Large, Outgoing, is_large
 from stream_q.store.errors import WriteFailed
 from stream_q.transport.errors import Refused, Unreachable
 from stream_q.transport.mqtt.broker import Broker, Unreadable
-from stream_q.transport.mqtt.dots import Dots
+from stream_q.transport.mqtt.dots import DottedTopics
 from stream_q.transport.mqtt.intake import Intake, open_intake
 from stream_q.transport.mqtt.link import Link, Will, connect
 from stream_q.transport.mqtt.listener import listen
@@ -81,9 +81,9 @@ class Connection(ABC, Generic[R]):
         self._topics, self._session = config.topics, recorder.session.mqtt
         self._own = partial(config.topics.learner, self._session.name)
         split = behaviour.dots == "split"
-        self._transitions = Dots([self._topics.subscription], split=split)
+        self._transitions = DottedTopics([self._topics.subscription], split=split)
         own = [self._own("who"), self._own("acknowledged")]
-        self._requests = Dots([*own, *self._topics.requests], split=split)
+        self._requests = DottedTopics([*own, *self._topics.requests], split=split)
         self._window = AckWindow()
         self._resting = asyncio.Event()  # clear while a commit is in hand
         self._resting.set()
@@ -165,7 +165,7 @@ class Connection(ABC, Generic[R]):
         await self._thread.run(self._recorder.note_connected, True)
         ready()
         while True:
-            if not await self._try(self._recorder.tend):
+            if not await self._try(self._recorder.run_upkeep):
                 await asyncio.sleep(_TEND_SECONDS)
 
     async def _consume(self, intake: Intake, redelivery: Redelivery) -> NoReturn:
@@ -183,15 +183,15 @@ class Connection(ABC, Generic[R]):
                 self._resting.clear()
                 receipts = await self._commit(new, [*again, *resent])
                 self._send(receipts)
-                self._passed(Step.ANSWERED)
+                self._passed(CommitStep.ANSWERED)
                 await intake.acknowledge(messages)
-                self._passed(Step.ACKNOWLEDGED)
+                self._passed(CommitStep.ACKNOWLEDGED)
                 self._resting.set()
                 self._needs_mark = True
                 if self._behaviour.fault and (doubtful := sum(m.duplicate for m in new)):
                     await self._try(self._recorder.note_doubtful, doubtful)
                 while self._recorder.needs_tending:
-                    if await self._try(self._recorder.tend) is None:
+                    if await self._try(self._recorder.run_upkeep) is None:
                         break
 
     async def _commit(self, new: Sequence[Message], again: Sequence[Message]) -> list[Outgoing]:

@@ -6,7 +6,13 @@ from collections.abc import Sequence
 
 from stream_q.core.labels import listing
 from stream_q.engine.engine import Engine
-from stream_q.engine.envelopes import Controlled, Deaf, Envelope, Leisure, Unsent
+from stream_q.engine.envelopes import (
+    AnswerDropped,
+    Controlled,
+    Envelope,
+    RequestsMissed,
+    ThinkingTime,
+)
 from stream_q.engine.outputs import Advised, Outputs
 from stream_q.engine.steps import Watcher, unwatched
 from stream_q.service.config import Config
@@ -27,7 +33,7 @@ class Dispatcher(Recorder):
     def __init__(
         self, db: Database, config: Config, notices: Notices, watcher: Watcher = unwatched
     ) -> None:
-        self._topics, self._leisure_at = config.topics, 0.0
+        self._topics, self._think_at = config.topics, 0.0
         self._watching = self._deaf = False
         self.engine = Engine(
             db, config.engine, time.time(), lambda step: watcher(step) if self._watching else None
@@ -61,7 +67,7 @@ class Dispatcher(Recorder):
 
     def answer(self, requests: Sequence[Message]) -> list[Outgoing]:
         now = time.time()
-        envelopes: list[Envelope] = [Deaf(now)] if self._deaf else []
+        envelopes: list[Envelope] = [RequestsMissed(now)] if self._deaf else []
         envelopes += [self.router.request(request, now) for request in requests]
         self._deaf = True  # unless the commit succeeds
         outputs = self._process(envelopes, Position())
@@ -77,10 +83,12 @@ class Dispatcher(Recorder):
     def withhold(self, requests: Sequence[Message]) -> None:
         """The answers to these were too late to send."""
         asked = (self._topics.split(request.topic) for request in requests)
-        unsent = [Unsent(time.time(), table, to) for table, kind, to in asked if kind == "observe"]
+        unsent = [
+            AnswerDropped(time.time(), table, to) for table, kind, to in asked if kind == "observe"
+        ]
         self._process(unsent, Position())
 
-    def tend(self) -> bool:
+    def run_upkeep(self) -> bool:
         self._record_pending()
         upkeep = self.engine.upkeep
         more = upkeep.take_turn()
@@ -89,17 +97,17 @@ class Dispatcher(Recorder):
         self.needs_tending = upkeep.urgent
         if (
             not self.needs_tending
-            and self._has_leisure()
-            and (table := self.engine.wants_leisure())
+            and self._has_time_to_think()
+            and (table := self.engine.unsolved_table())
         ):
             started = time.monotonic()
-            self._process([Leisure(time.time(), table)], Position())
-            self._leisure_at = started + (time.monotonic() - started) / _PLANNING_SHARE
+            self._process([ThinkingTime(time.time(), table)], Position())
+            self._think_at = started + (time.monotonic() - started) / _PLANNING_SHARE
             more |= upkeep.is_idle
         return more
 
-    def _has_leisure(self) -> bool:
-        return self.engine.upkeep.is_idle or time.monotonic() >= self._leisure_at
+    def _has_time_to_think(self) -> bool:
+        return self.engine.upkeep.is_idle or time.monotonic() >= self._think_at
 
     def statuses(self) -> list[Outgoing]:
         return list(map(self.router.status, self.engine.statuses()))

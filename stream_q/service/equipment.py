@@ -61,6 +61,7 @@ class Equipment:
         self._mode_messages: list[Received] = []
         self._can_learn = self._can_save = True
         self._tick_at = self._save_at = 0.0
+        self._may_be_unsaved = True
         self._clock_offset = time.time() - time.monotonic()
         self.listening = asyncio.Event()
 
@@ -160,8 +161,10 @@ class Equipment:
         began, now = time.monotonic(), time.time()
         offset, self._clock_offset = self._clock_offset, now - began
         jump = self._clock_offset - offset
-        is_tick = missed or began >= self._tick_at or bool(asked or self._claims.rivals)
-        touched = dict.fromkeys(self._controllers.values() if is_tick else ())
+        concerns_all = missed or abs(jump) > _CLOCK_JUMP or bool(asked or self._claims.rivals)
+        is_tick = concerns_all or began >= self._tick_at
+        everyone = self._controllers.values() if is_tick else ()
+        touched = {each: None for each in everyone if concerns_all or each.is_due(now)}
         for each in self._controllers.values() if missed or abs(jump) > _CLOCK_JUMP else ():
             if abs(jump) > _CLOCK_JUMP:
                 each.shift(jump, now)
@@ -211,7 +214,9 @@ class Equipment:
         return asked
 
     async def _carry_out(self, touched: list[Controller], began: float, *, is_urgent: bool) -> None:
-        if is_urgent or began >= self._save_at or any(each.effects.orders for each in touched):
+        self._may_be_unsaved |= bool(touched) or not self._can_save
+        is_due = self._may_be_unsaved and began >= self._save_at
+        if is_urgent or is_due or any(each.effects.orders for each in touched):
             await self._save()
         may_command = self._can_save and time.monotonic() - began < REPLY_SECONDS
         for each in touched:
@@ -251,7 +256,7 @@ class Equipment:
         self._backlog.add(table, records, standing)
 
     async def _save(self) -> None:
-        self._save_at = time.monotonic() + _SAVE_SECONDS
+        self._save_at, self._may_be_unsaved = time.monotonic() + _SAVE_SECONDS, False
         if encoded := self._controllers.unsaved(is_sure=self._can_learn):
             try:
                 await self._saver.run(self._controllers.save, encoded, small=True)

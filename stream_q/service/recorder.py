@@ -41,7 +41,7 @@ class Recorder(ABC):
         """Whether a table has had plain messages from there."""
 
     @abstractmethod
-    def tend(self) -> bool:
+    def run_upkeep(self) -> bool:
         """Work between commits. Returns whether it should go straight on."""
 
     def statuses(self) -> list[Outgoing]:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from stream_q.core.policy import Luck
+from stream_q.core.policy import RandomDraws
 from stream_q.engine.envelopes import Envelope, Misaddressed, Request, Transitions
 from stream_q.engine.outputs import Reply
 from stream_q.transport.mqtt.messages import Message
 from stream_q.transport.mqtt.topics import Topics
 from stream_q.wire import messages, models, pieces
-from stream_q.wire.shape import Bad, Shape
+from stream_q.wire.schema import Bad, RowSchema
 
 _REMEMBERED_TOPICS = 200_000
 LEVELS = {models.Receipt: "receipts", models.Action: "action", models.Rows: "rows"}
@@ -109,9 +109,9 @@ class Router:
 
     def request(self, message: Message, time: float) -> Request:
         table, kind, sender = self._topics.split(message.topic)
-        luck = Luck(self._random.random(), self._random.random())
+        draws = RandomDraws(self._random.random(), self._random.random())
         return Request._make(
-            (time, table, message.topic, message.payload, kind, sender, luck, False)
+            (time, table, message.topic, message.payload, kind, sender, draws, False)
         )
 
     def outgoing(self, reply: Reply) -> Outgoing:
@@ -124,4 +124,4 @@ class Router:
 
 
 def _teaches(payload: bytes) -> bool:
-    return any(not isinstance(row, Bad) for row in messages.decode(payload, Shape()).rows)
+    return any(not isinstance(row, Bad) for row in messages.decode(payload, RowSchema()).rows)

@@ -14,7 +14,7 @@ from stream_q.core.labels import listing
 from stream_q.store import formats, lock, readers
 from stream_q.store.commit import COUNTERS, Change
 from stream_q.store.errors import WriteFailed, explained
-from stream_q.store.log import Log
+from stream_q.store.log import CommitLog
 from stream_q.store.reserve import Reserve
 
 FILE = "stream-q.db"
@@ -34,8 +34,8 @@ class Database:
         self.reserve = Reserve(folder, sql)
 
     @cached_property
-    def log(self) -> Log:
-        return Log(self.sql)
+    def log(self) -> CommitLog:
+        return CommitLog(self.sql)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

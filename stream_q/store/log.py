@@ -61,7 +61,7 @@ class Tail:
             )
 
 
-class Log:
+class CommitLog:
     """The log as it is on disk, and what the transaction in hand adds to it."""
 
     def __init__(self, sql: sqlite3.Connection) -> None:

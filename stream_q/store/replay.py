@@ -64,7 +64,7 @@ class Replay:
         elif isinstance(event, Passes):
             self._compiler.expect(moment.applied - applied)
             for batch in lineage.repeated(self._stored, event, applied, moment.applied):
-                self.table.rehearse(batch, event.settings, self._compiler)
+                self.table.repeat_pass(batch, event.settings, self._compiler)
         else:
             raise _lost_values(self._stored, landmark)
 

@@ -18,7 +18,7 @@ RUN = np.dtype([("count", "<u4"), ("milliseconds", "<i8"), ("fresh", "?")])
 _RUN = struct.Struct("<Iq?")
 
 
-class Arrival(NamedTuple):
+class SenderRun(NamedTuple):
     """So many transitions came together from one sender. If `fresh`, some before were lost."""
 
     size: int
@@ -70,10 +70,10 @@ class Segment(NamedTuple):
         milliseconds: int = _RUN.unpack(self.runs[-_RUN.size :])[1]
         return milliseconds / 1000
 
-    def arrivals(self) -> Iterator[Arrival]:
+    def arrivals(self) -> Iterator[SenderRun]:
         senders = self.senders.decode().split("\0")
         for (size, at, fresh), sender in zip(_RUN.iter_unpack(self.runs), senders, strict=False):
-            yield Arrival(size, sender, at / 1000, fresh)
+            yield SenderRun(size, sender, at / 1000, fresh)
 
     def times(self) -> Iterator[tuple[int, float]]:
         """For each run, how many of the transitions had arrived with it, and when."""

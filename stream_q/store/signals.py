@@ -8,9 +8,9 @@ from typing import Any
 
 from stream_q.control.orders import Standing
 from stream_q.core.signals import (
+    ActionReport,
     Availability,
     Command,
-    Did,
     Gap,
     ModeChange,
     Reading,
@@ -26,7 +26,7 @@ _KINDS: dict[str, Any] = {
     "reading": Reading,
     "undated": Undated,
     "available": Availability,
-    "did": Did,
+    "did": ActionReport,
     "command": Command,
     "step": Step,
     "gap": Gap,

@@ -1,6 +1,6 @@
 """Many transitions, validated a column at a time.
 
-The rules are those for one row, in `shape.py` and `models.py`, applied once to each distinct value.
+The checks are those for one row, in `schema.py` and `models.py`, run once on each distinct value.
 Any doubt raises a ValueError, and the caller then reads those rows one by one.
 """
 
@@ -22,7 +22,7 @@ from stream_q.core.settings import FIELDS
 from stream_q.core.transitions import DONE, TRUNCATED
 from stream_q.wire import models
 from stream_q.wire.fields import Path, Paths
-from stream_q.wire.shape import Shape, is_blank, is_time_limit, legal_actions, root_of
+from stream_q.wire.schema import RowSchema, is_blank, is_time_limit, legal_actions, root_of
 
 # A tuple has the parts of a value that is spread over several columns.
 Cells: TypeAlias = Column | list[Any] | tuple["Cells", ...]
@@ -45,11 +45,11 @@ def _at(named: Mapping[str, Cells], path: Path) -> Cells:
     return _dug(listed(named[root]), path.removeprefix(f"{root}."))
 
 
-def validated(cells: Mapping[str, Cells], shape: Shape) -> Columns:
+def validated(cells: Mapping[str, Cells], schema: RowSchema) -> Columns:
     """From the cells of each field."""
     if not cells.keys() >= set(FIELDS[:4]):
         raise Irregular
-    states, has_next = _states(cells["state"], cells["next_state"], shape.bins)
+    states, has_next = _states(cells["state"], cells["next_state"], schema.bins)
     ends, legal = _ends(cells, has_next), None
     if (ends[~has_next] != DONE).any():
         raise Irregular
@@ -58,7 +58,7 @@ def validated(cells: Mapping[str, Cells], shape: Shape) -> Columns:
         if (legal.array(bool, lambda actions: actions == ()) & (ends != DONE)).any():
             raise Irregular
     actions, rewards = labels(column(cells["action"])), _rewards(column(cells["reward"]))
-    return Columns(states, bool(shape.bins), has_next, actions, rewards, ends, legal)
+    return Columns(states, bool(schema.bins), has_next, actions, rewards, ends, legal)
 
 
 def column(cells: Cells) -> Column:

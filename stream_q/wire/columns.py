@@ -5,10 +5,10 @@ from itertools import zip_longest
 from typing import Any
 
 from stream_q.wire.fields import columns_of
-from stream_q.wire.shape import Shape, root_of
+from stream_q.wire.schema import RowSchema, root_of
 
 
-def rows_in(value: dict[str, Any], shape: Shape) -> Iterator[Any] | None:
+def rows_in(value: dict[str, Any], schema: RowSchema) -> Iterator[Any] | None:
     """None for an object that is one transition."""
     match value:
         case {"columns": list(names), "data": list(rows)}:
@@ -23,12 +23,12 @@ def rows_in(value: dict[str, Any], shape: Shape) -> Iterator[Any] | None:
                 raise ValueError(
                     "it has batches of several policies; keep each in a file of its own"
                 )
-            return rows_in(only, shape)
+            return rows_in(only, schema)
     first = next(iter(value.values()), None)
-    if not isinstance(reward := shape.keys(tuple(value)).paths.get("reward"), str):
+    if not isinstance(reward := schema.keys(tuple(value)).paths.get("reward"), str):
         by_index = isinstance(first, dict) and all(key.isdecimal() for key in value)
         return iter(value.values()) if by_index else None
-    rewards, state = value.get(reward), shape.keys(tuple(value)).paths.get("state", ())
+    rewards, state = value.get(reward), schema.keys(tuple(value)).paths.get("state", ())
     if not isinstance(rewards, list | dict):
         return None
     states = [value.get(root_of(column, list(value)) or "") for column in columns_of(state)]
@@ -46,13 +46,13 @@ def rows_in(value: dict[str, Any], shape: Shape) -> Iterator[Any] | None:
         )
     if len(rewards) == 1 and not all(type(each) is list and len(each) == 1 for each in states):
         return None  # one transition, whose reward is an array of one
-    columns = fitting({name: each for name, each in value.items() if type(each) is list}, shape)
+    columns = fitting({name: each for name, each in value.items() if type(each) is list}, schema)
     return (dict(zip(columns, row, strict=True)) for row in zip_longest(*columns.values()))
 
 
-def fitting(columns: Mapping[str, Sized], shape: Shape) -> dict[str, Any]:
+def fitting(columns: Mapping[str, Sized], schema: RowSchema) -> dict[str, Any]:
     """Those with an item for each row. States may have one more, which the last action led to."""
-    keys = shape.keys(tuple(columns))
+    keys = schema.keys(tuple(columns))
     count = len(columns.get(str(keys.paths.get("reward")), next(iter(columns.values()))))
     longer = columns_of(keys.paths.get("state", ())) if "next_state" not in keys.paths else ()
     found = {}

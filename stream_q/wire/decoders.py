@@ -24,7 +24,7 @@ from stream_q.core.transitions import Transition
 from stream_q.wire import bulk
 from stream_q.wire.messages import is_batch
 from stream_q.wire.models import SOURCE_PATTERN, Numbered
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 _Reward = Annotated[float, Meta(ge=-limits.REWARD, le=limits.REWARD)]
 _Done = Annotated[int, Meta(ge=0, le=1)] | bool
@@ -56,25 +56,25 @@ class Messages(NamedTuple):
     ignored: tuple[str, ...] = ()
 
 
-def decode(payloads: Sequence[bytes], shape: Shape) -> Messages | None:
+def decode(payloads: Sequence[bytes], schema: RowSchema) -> Messages | None:
     if not payloads or max(map(len, payloads)) > limits.MESSAGE_BYTES:
         return None
     first = payloads[0]
     is_json = first.lstrip(b" ")[:1] in (b"[", b"{")
     for decoder in (_of_whole_numbers, _of_labels, _of_any_json) if is_json else (_of_lines,):
         with suppress(DecodeError, ValueError, RecursionError):
-            return decoder(payloads, shape)
+            return decoder(payloads, schema)
     return None
 
 
-def _of_whole_numbers(payloads: Sequence[bytes], shape: Shape) -> Messages:
-    if shape.bins:
+def _of_whole_numbers(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
+    if schema.bins:
         raise Irregular
     return _parsed(payloads, _WHOLE)
 
 
-def _of_labels(payloads: Sequence[bytes], shape: Shape) -> Messages:
-    if shape.bins:
+def _of_labels(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
+    if schema.bins:
         raise Irregular
     found, labels = _parsed(payloads, _NAMED), set[object]()
     for place in (0, 1, 3):
@@ -84,26 +84,26 @@ def _of_labels(payloads: Sequence[bytes], shape: Shape) -> Messages:
     return found
 
 
-def _of_any_json(payloads: Sequence[bytes], shape: Shape) -> Messages:
+def _of_any_json(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
     _check_brackets(payloads)
     found = _parsed(payloads, Any)
     items: Sequence[Any] = found.rows
     named = _by_name(items)
     if type(items[0]) is not dict:
-        return found._replace(rows=bulk.validated(named, shape))
-    paths, ignored, _ = shape.keys(tuple(named))
-    rows = bulk.validated(bulk.by_field(named, paths), shape)
+        return found._replace(rows=bulk.validated(named, schema))
+    paths, ignored, _ = schema.keys(tuple(named))
+    rows = bulk.validated(bulk.by_field(named, paths), schema)
     return found._replace(rows=rows, ignored=ignored)
 
 
 def single_transitions(
-    lines: Sequence[bytes], shape: Shape
+    lines: Sequence[bytes], schema: RowSchema
 ) -> tuple[list[Any], dict[str, list[Any]]]:
     """What each line holds, and the same by column. Raises ValueError unless all are alike."""
     _check_brackets(lines)
     items = list(map(_parser(Any), lines))
     named = _by_name(items)
-    reward = shape.keys(tuple(named)).paths.get("reward")
+    reward = schema.keys(tuple(named)).paths.get("reward")
     if not reward or {list, dict} & set(map(type, named.get(str(reward), ()))):  # a batch by column
         raise Irregular
     return items, named
@@ -130,7 +130,7 @@ def _by_name(items: Sequence[Any]) -> dict[str, list[Any]]:
     return named
 
 
-def _of_lines(payloads: Sequence[bytes], shape: Shape) -> Messages:
+def _of_lines(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
     lines = [each.removesuffix(b"\n") for each in payloads]
     text = b"\n".join([*lines, b""]).decode()
     if text.count("\n") < MANY or not _LINES.fullmatch(text):
@@ -139,7 +139,7 @@ def _of_lines(payloads: Sequence[bytes], shape: Shape) -> Messages:
     named = {field: cells[place:-1:5] for place, field in enumerate(FIELDS[:5])}
     rewards = json.decode(f"[{','.join(named['reward'])}]", type=list[float])
     starts = [*accumulate((each.count(b"\n") + 1 for each in lines), initial=0)]
-    return Messages(bulk.validated({**named, "reward": rewards}, shape), starts)
+    return Messages(bulk.validated({**named, "reward": rewards}, schema), starts)
 
 
 def _parsed(payloads: Sequence[bytes], row: Any) -> Messages:

@@ -18,7 +18,7 @@ from stream_q.core.bins import dig, placed
 from stream_q.core.columns import Columns
 from stream_q.core.transitions import Transition
 from stream_q.wire import columns, models
-from stream_q.wire.shape import Bad, Shape, excerpt
+from stream_q.wire.schema import Bad, RowSchema, excerpt
 
 _PYTHON_WORD = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|True|False|None')
 _JSON_WORDS = {b"True": b"true", b"False": b"false", b"None": b"null"}
@@ -38,44 +38,46 @@ class Decoded(NamedTuple):
     numbered: models.Numbered | None = None
     ignored: tuple[str, ...] = ()  # keys of its first or last transition
 
-    def checksums(self, shape: Shape) -> Callable[[int], int]:
+    def checksums(self, schema: RowSchema) -> Callable[[int], int]:
         """By a row's index, the checksum of what it means, however it was spelled."""
         if not isinstance(rows := self.rows, Columns):
-            return lambda index: _checksum(rows[index], shape)
+            return lambda index: _checksum(rows[index], schema)
         nearby = cache(lambda part: list(rows[part * _NEARBY : (part + 1) * _NEARBY]))
-        return lambda index: _checksum(nearby(index // _NEARBY)[index % _NEARBY], shape)
+        return lambda index: _checksum(nearby(index // _NEARBY)[index % _NEARBY], schema)
 
 
-def _checksum(row: Transition | Bad, shape: Shape) -> int:
+def _checksum(row: Transition | Bad, schema: RowSchema) -> int:
     if isinstance(row, Bad):
         return 0
-    row = shape.labelled(row)
+    row = schema.labelled(row)
     return zlib.crc32(to_json((*row[:4], bool(row[4]), *row[5:])))
 
 
-def decode(payload: bytes, shape: Shape, first_row: int = 0) -> Decoded:
+def decode(payload: bytes, schema: RowSchema, first_row: int = 0) -> Decoded:
     """The rows of a message in any form. A message that cannot be read is one bad row."""
     try:
         if not _JSON.match(payload):
-            return Decoded(_rows(_text_lines(payload), shape, first_row))
+            return Decoded(_rows(_text_lines(payload), schema, first_row))
         value = parse_json(payload)
         if not isinstance(value, dict):
             items, numbered = value if is_batch(value) else [value], None
         elif "transitions" in value:
             items, numbered = value["transitions"], numbered_in(value)
         else:
-            items, numbered = list(columns.rows_in(value, shape) or [value]), None
-        rows = _rows(items, shape, first_row)
-        return Decoded(rows, numbered, _ignored(items, rows, shape))
+            items, numbered = list(columns.rows_in(value, schema) or [value]), None
+        rows = _rows(items, schema, first_row)
+        return Decoded(rows, numbered, _ignored(items, rows, schema))
     except Exception as error:  # whatever it is, it would come again after every restart
         return Decoded([Bad(models.reason(error))])
 
 
-def _ignored(items: list[Any], rows: Sequence[Transition | Bad], shape: Shape) -> tuple[str, ...]:
+def _ignored(
+    items: list[Any], rows: Sequence[Transition | Bad], schema: RowSchema
+) -> tuple[str, ...]:
     found: tuple[str, ...] = ()
     for index in (0, -1)[: len(items)]:
         if type(items[index]) is dict and not isinstance(rows[index], Bad):
-            found += shape.keys(tuple(items[index])).unused
+            found += schema.keys(tuple(items[index])).unused
     return found
 
 
@@ -86,7 +88,7 @@ def numbered_in(value: dict[str, Any]) -> models.Numbered | None:
     return models.Numbered.model_validate(value)
 
 
-def _rows(items: list[Any], shape: Shape, first_row: int) -> Sequence[Transition | Bad]:
+def _rows(items: list[Any], schema: RowSchema, first_row: int) -> Sequence[Transition | Bad]:
     rows: list[Transition | Bad] = []
     bad = 0
     for index, item in enumerate(items, first_row):
@@ -95,7 +97,7 @@ def _rows(items: list[Any], shape: Shape, first_row: int) -> Sequence[Transition
             rows.append(_ANOTHER)
             continue
         try:
-            rows.append(shape.row(item))
+            rows.append(schema.row(item))
         except ValueError as error:
             bad += 1
             where = f"row {index}: " if len(items) > 1 or first_row else ""
@@ -178,19 +180,19 @@ def parse_request(payload: bytes) -> dict[str, Any]:
     return request
 
 
-def act(request: dict[str, Any], shape: Shape) -> models.Act:
-    asked = models.Act.model_validate(request | _request_fields(request, shape))
-    asked.state = shape.state("state", asked.state)
+def act(request: dict[str, Any], schema: RowSchema) -> models.Act:
+    asked = models.Act.model_validate(request | _request_fields(request, schema))
+    asked.state = schema.state("state", asked.state)
     return asked
 
 
-def observation(request: dict[str, Any], shape: Shape) -> Observation:
-    named = request if _is_usual(request, shape) else request | _request_fields(request, shape)
+def observation(request: dict[str, Any], schema: RowSchema) -> Observation:
+    named = request if _is_usual(request, schema) else request | _request_fields(request, schema)
     seen: models.Observe = models.Observe.__pydantic_validator__.validate_python(named)
     done, truncated = seen.ending(can_go_on=seen.state is not None and seen.actions != [])
-    valid = None if done and seen.state is None else shape.measured("state", seen.state)
-    state = None if valid is None else placed(valid, shape.bins)
-    reading = valid if shape.bins and isinstance(valid, tuple) else None
+    valid = None if done and seen.state is None else schema.measured("state", seen.state)
+    state = None if valid is None else placed(valid, schema.bins)
+    reading = valid if schema.bins and isinstance(valid, tuple) else None
     if seen.actions == [] and not done:
         raise ValueError("actions is empty, but the episode is not done")
     actions = tuple(seen.actions) if seen.actions else None
@@ -199,29 +201,29 @@ def observation(request: dict[str, Any], shape: Shape) -> Observation:
     )
 
 
-def ignored_in(request: dict[str, Any], shape: Shape) -> tuple[str, ...]:
+def ignored_in(request: dict[str, Any], schema: RowSchema) -> tuple[str, ...]:
     """The keys of an observation that mean nothing to the learner."""
-    if _is_usual(request, shape):
+    if _is_usual(request, schema):
         return ()
-    shape, named = _for_request(request, shape)
-    return tuple(key for key in shape.keys(tuple(named)).unused if key not in ("step", "id"))
+    schema, named = _for_request(request, schema)
+    return tuple(key for key in schema.keys(tuple(named)).unused if key not in ("step", "id"))
 
 
-def _is_usual(request: dict[str, Any], shape: Shape) -> bool:
+def _is_usual(request: dict[str, Any], schema: RowSchema) -> bool:
     """Whether an observation's keys are the fields' own names."""
-    return "state" in request and request.keys() <= _OBSERVED and not shape.fields
+    return "state" in request and request.keys() <= _OBSERVED and not schema.fields
 
 
-def _request_fields(request: dict[str, Any], shape: Shape) -> dict[str, Any]:
-    shape, named = _for_request(request, shape)
-    return shape.values(named)
+def _request_fields(request: dict[str, Any], schema: RowSchema) -> dict[str, Any]:
+    schema, named = _for_request(request, schema)
+    return schema.values(named)
 
 
-def _for_request(request: dict[str, Any], shape: Shape) -> tuple[Shape, dict[str, Any]]:
+def _for_request(request: dict[str, Any], schema: RowSchema) -> tuple[RowSchema, dict[str, Any]]:
     # A request may lack any field, so a mapping counts only where it leads to a value.
     present = tuple(
-        (f, path) for f, path in shape.fields if dig(request, path.split(",")[0]) is not None
+        (f, path) for f, path in schema.fields if dig(request, path.split(",")[0]) is not None
     )
     # In a request, `actions` lists the legal ones and is no spelling of `action`.
     named = {key: value for key, value in request.items() if key != "actions"}
-    return shape._replace(fields=present), named
+    return schema._replace(fields=present), named

@@ -446,6 +446,18 @@ class World(RuleBasedStateMachine):
         self.turn()
 
 
+def test_an_idle_controller_is_ticked_only_at_its_deadlines():
+    world = type("World", (World,), {"kind": stock_devices.Device.__subclasses__()[0]})()
+    world.begin(hold="all", seed=0)
+    due = 0
+    for _ in range(4 * 600):
+        world.now += 0.25
+        due += world.controller.is_due(world.wall)
+        world.controller.tick(world.wall)
+        world.judge_orders()
+    assert 600 // EVERY < due < 80
+
+
 @pytest.mark.parametrize("kind", stock_devices.Device.__subclasses__(), ids=lambda k: k.table)
 def test_the_guard_keeps_its_promises(kind):
     # Shrinking a failure would take many minutes.

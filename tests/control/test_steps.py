@@ -3,7 +3,7 @@
 import pytest
 
 from stream_q import StreamQError, open_table, query
-from stream_q.control.choice import Chooser, Evidence, Pick
+from stream_q.control.choice import Chooser, Pick, StateValues
 from stream_q.core.settings import Settings
 from stream_q.jobs.retrain import retrain
 from stream_q.query.verify import verify
@@ -151,14 +151,14 @@ def test_verify_finds_a_damaged_signal(start, data, column):
 
 def test_the_policy_keeps_to_the_baseline_until_it_has_seen_it():
     chooser = Chooser(Settings(epsilon=0))
-    unseen, seen = Evidence([0, 5], [0, 3], 1), Evidence([1, 5], [1, 3], 1)
+    unseen, seen = StateValues([0, 5], [0, 3], 1), StateValues([1, 5], [1, 3], 1)
     picks = [chooser.pick(each, 0, may_explore=True, has_choice=True) for each in (unseen, seen)]
     assert picks == [Pick(None), Pick(1)]
 
 
 @pytest.mark.parametrize(("may_explore", "share"), [(True, 0.25), (False, 0)])
 def test_the_policy_explores_within_its_share(may_explore, share):
-    chooser, evidence = Chooser(Settings(epsilon=0.25)), Evidence([1, 0], [9, 0], 1)
+    chooser, evidence = Chooser(Settings(epsilon=0.25)), StateValues([1, 0], [9, 0], 1)
     picks = [
         chooser.pick(evidence, 0, may_explore=may_explore, has_choice=True) for _ in range(100)
     ]

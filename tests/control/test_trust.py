@@ -7,7 +7,7 @@ import pytest
 
 from stream_q import query
 from stream_q.control.choice import Chooser, Pick
-from stream_q.control.turns import Block, compare
+from stream_q.control.turns import TrialBlock, compare
 from stream_q.simulator.house import CLOCK, PRICE, SENSOR, House, under_thermostat
 from tests.support.plant import living, plant
 
@@ -70,5 +70,5 @@ def test_three_weeks_are_cheaper_than_the_old_thermostat_and_a_new_season_is_saf
 def test_what_a_block_inherits_from_the_other_side_is_not_counted():
     turns = ["policy", "baseline", "baseline", "policy"] * 3
     inherited = [0, *((a != b) * (1 if b == "policy" else -1) for a, b in pairwise(turns))]
-    blocks = [Block(n, turns[n], True, 1, [inherited[n]]) for n in range(12)]
+    blocks = [TrialBlock(n, turns[n], True, 1, [inherited[n]]) for n in range(12)]
     assert compare(blocks, 1).lead == 0

@@ -2,14 +2,15 @@ from collections import Counter
 
 import numpy as np
 
-from stream_q.core.policy import Luck, best_actions, choose, margins
+from stream_q.core.policy import RandomDraws, best_actions, choose, margins
 from stream_q.core.settings import Settings
 
 
 def choices(q, visits, legal=(0, 1, 2), applied=0, **options):
     settings, rng = Settings().updated({"actions": "a,b,c"} | options), np.random.default_rng(0)
     return Counter(
-        choose(q, visits, legal, settings, applied, Luck(*rng.random(2))).action for _ in range(600)
+        choose(q, visits, legal, settings, applied, RandomDraws(*rng.random(2))).action
+        for _ in range(600)
     )
 
 

@@ -5,16 +5,18 @@ import random
 import pytest
 
 from stream_q import open_table, query
-from stream_q.core.policy import Luck
+from stream_q.core.policy import RandomDraws
 from stream_q.core.settings import TableOptions
 from stream_q.engine import defer
 from stream_q.engine.config import EngineConfig
 from stream_q.engine.engine import Engine
-from stream_q.engine.envelopes import Deaf, Request, Transitions, Unsent
-from stream_q.engine.steps import Step
+from stream_q.engine.envelopes import AnswerDropped, Request, RequestsMissed, Transitions
+from stream_q.engine.steps import CommitStep
+from stream_q.simulator.house import House
 from stream_q.store import database, journal
 from stream_q.store.commit import Position
 from stream_q.store.live import current
+from tests.support.plant import living, plant
 from tests.support.reference import stream
 from tests.support.wire import encoded
 
@@ -32,25 +34,25 @@ def envelopes():
         if kind in ("observe", "act"):
             seen = {"state": row[0], "reward": row[2], "done": row[4], "step": count}
             yield Request(
-                time, table, who, encoded(seen), kind, who, Luck(rng.random(), rng.random())
+                time, table, who, encoded(seen), kind, who, RandomDraws(rng.random(), rng.random())
             )
         elif kind == "trouble":
-            yield rng.choice([Deaf(time), Unsent(time, table, who)])
+            yield rng.choice([RequestsMissed(time), AnswerDropped(time, table, who)])
         else:
             numbered = {"source": who, "seq": count, "transitions": [row]}
             body = {"plain": row, "bad": [0, 9, 0, 0, 0], "numbered": numbered}[kind]
             yield Transitions(time, table, who, [encoded(body)])
 
 
-def outcome(data, size, fails=False):
+def outcome(data, size, fails=False, config=CONFIG):
     every, answers, failing = list(envelopes()), [], [False]
 
     def watcher(step):
-        if failing[0] and step is Step.WRITTEN:
+        if failing[0] and step is CommitStep.WRITTEN:
             raise OSError
 
     with database.writing(data, create=True) as db:
-        engine = Engine(db, CONFIG, 1e9, watcher)
+        engine = Engine(db, config, 1e9, watcher)
         for start in range(0, len(every), size):
             if fails:
                 failing[0] = True
@@ -77,6 +79,25 @@ def test_the_same_envelopes_give_the_same_tables_and_replies(tmp_path, monkeypat
     assert outcome(tmp_path / "with failures", 40, fails=True) == first
     monkeypatch.setattr(defer, "MANY_TABLES", 1)
     assert outcome(tmp_path / "deferred", 2) == first
+
+
+def test_a_plan_repeats_its_replies_for_the_same_commits(tmp_path):
+    config = EngineConfig(TableOptions({"actions": 4, "method": "plan"}), snapshot_every=50)
+    first = outcome(tmp_path / "first", 5, config=config)
+    assert len({answer.body.action for answer in first[0]}) == 5
+    assert outcome(tmp_path / "again", 5, config=config) == first
+
+
+def test_a_controller_repeats_its_decisions(tmp_path):
+    def lived(data):
+        with plant(data, living()) as running:
+            running.set_mode("auto")
+            running.run(House(), 1)
+        return running.decisions, open_table(data, "living").q.tolist()
+
+    decisions, _ = first = lived(tmp_path / "first")
+    assert {each.action for each in decisions} == {"ON", "OFF"}
+    assert lived(tmp_path / "again") == first
 
 
 def test_messages_that_arrive_together_count_as_they_do_one_by_one(tmp_path):

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from stream_q import Learner, open_table, query
-from stream_q.engine.steps import Step
+from stream_q.engine.steps import CommitStep
 from stream_q.transport.mqtt.messages import Received
 from tests.support.offline import offline
 from tests.support.processes import applied, wait_for
@@ -142,7 +142,7 @@ async def test_a_request_is_answered_before_the_backlog_is_done(broker, data):
 
     def watcher(step):
         """The request goes out during the first commit. Each later one is slow until it is back."""
-        if step is Step.SYNCED and not applied_then:
+        if step is CommitStep.SYNCED and not applied_then:
             asked.append(asked or device.say(ACT, {"state": 0, "id": 1}))
             with suppress(queue.Empty):
                 device.heard.get(timeout=0.2)

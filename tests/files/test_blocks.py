@@ -14,7 +14,7 @@ from stream_q.core.columns import Columns
 from stream_q.files import arrays, blocks, text
 from stream_q.files.logs_in import open_log
 from stream_q.wire import bulk
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 from tests.support.forms import objects, plain
 
 
@@ -109,11 +109,11 @@ def without_next_states(seed):
 def test_joining_does_not_depend_on_where_blocks_end(tmp_path, monkeypatch):
     for seed in range(100):
         (path := tmp_path / "log").write_bytes(without_next_states(seed))
-        whole = row_by_row(path, Shape(), monkeypatch)
+        whole = row_by_row(path, RowSchema(), monkeypatch)
         with monkeypatch.context() as patch:
             patch.setattr(text, "_BLOCK", 3000)
             patch.setattr(blocks, "CHUNK_ROWS", 7)
-            assert outcome(path, Shape())[0] == whole, seed
+            assert outcome(path, RowSchema())[0] == whole, seed
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.float16])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from stream_q import StreamQError
 from stream_q.core.bins import Bin
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 ROWS = [(0, "up", -0.5, (1, 2), False), ((1, 2), "left", 10.25, "0010", True)]
 ITEMS = [[0, "up", -0.5, [1, 2], 0], [[1, 2], "left", 10.25, "0010", 1]]
@@ -159,7 +159,7 @@ def test_a_terminal_row_may_have_no_next_state(read):
 
 def test_readings_in_columns_are_binned(read):
     rows, _ = read(
-        "t;action;reward;next_t\n20,5;heat;0;21,0\n", Shape(bins=(Bin("t", 15, 25, 10),))
+        "t;action;reward;next_t\n20,5;heat;0;21,0\n", RowSchema(bins=(Bin("t", 15, 25, 10),))
     )
     assert rows == [("t=20..21", "heat", 0.0, "t=21..22", False)]
 
@@ -180,7 +180,7 @@ def test_what_numpy_prints_is_read(read):
 
 
 def test_a_reading_with_a_thousands_separator_is_not_guessed(read):
-    shape = Shape(bins=(Bin("co2", 0, 2000, 4),))
+    shape = RowSchema(bins=(Bin("co2", 0, 2000, 4),))
     assert "--decimal" in read("co2\ta\tr\tnext_co2\n1,250\t0\t0\t900\n", shape)[1][0].cause
 
 
@@ -262,14 +262,14 @@ def test_a_state_spread_over_columns_is_one_label(read, names):
 
 def test_a_numbered_column_is_the_next_state_only_if_no_other_contradicts_that(read):
     text = "s0,s1,s2,action,reward,next_s0,next_s1,next_s2\n1,0,7,3,5,2,0,7\n"
-    assert read(text, Shape((("state", "s0"),)))[0] == [(1, 3, 5, 2, False)]
-    assert read(text, Shape((("state", "s2,s0"),)))[0] == [((7, 1), 3, 5, (7, 2), False)]
-    assert read(text, Shape(bins=(Bin("s0"),)))[0] == [("s0=1", 3, 5, "s0=2", False)]
+    assert read(text, RowSchema((("state", "s0"),)))[0] == [(1, 3, 5, 2, False)]
+    assert read(text, RowSchema((("state", "s2,s0"),)))[0] == [((7, 1), 3, 5, (7, 2), False)]
+    assert read(text, RowSchema(bins=(Bin("s0"),)))[0] == [("s0=1", 3, 5, "s0=2", False)]
     assert read("s1,a,r,s2\n1,3,5,2\n")[0] == [(1, 3, 5, 2, False)]
 
 
 def test_a_printed_array_is_binned_in_order(read):
-    shape = Shape(bins=(Bin("x", 0, 1, 2), Bin("v", -1, 1, 2)))
+    shape = RowSchema(bins=(Bin("x", 0, 1, 2), Bin("v", -1, 1, 2)))
     (row,), _ = read('s,a,r,s2\n[ 0.55 -0.25],0,0,"array([0.1, 0.2], dtype=float32)"\n', shape)
     assert (row[0], row[3]) == ("x=0.5..1,v=-1..0", "x=0..0.5,v=0..1")
 
@@ -293,9 +293,9 @@ def test_a_time_limit_bootstraps_unless_the_episode_surely_ended(read, flags, do
 
 def test_a_field_finds_a_key_with_a_dot_and_must_match_something(read):
     line = json.dumps({"s": 0, "a": 0, "r": 1, "s2": 1, "more": {"a.b": True}})
-    assert read(line, Shape((("truncated", "more.a.b"),)))[0][0][5]
+    assert read(line, RowSchema((("truncated", "more.a.b"),)))[0][0][5]
     with pytest.raises(StreamQError, match="no row has 'more"):
-        read(line, Shape((("truncated", "more.c"),)))
+        read(line, RowSchema((("truncated", "more.c"),)))
 
 
 def test_columns_of_unequal_length_are_refused(read):

@@ -6,7 +6,7 @@ import pytest
 
 from stream_q import StreamQError
 from stream_q.core.bins import Bin
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 
 def moves(rows):
@@ -52,11 +52,11 @@ def test_nothing_is_joined_across_a_row_that_cannot_be_read(read):
 def test_any_column_can_be_named_as_the_episode_and_a_guess_can_be_undone(read):
     text = "lot,t,s,a,r\nx,0.5,a,0,1\nx,1.5,b,0,1\n"
     assert "step=-" in read(text)[1][0].cause
-    assert moves(read(text, Shape((("episode", "lot"), ("step", "-"))))[0]) == "a>b b."
+    assert moves(read(text, RowSchema((("episode", "lot"), ("step", "-"))))[0]) == "a>b b."
 
 
 def test_joined_readings_are_binned(read):
-    (row,), _ = read("t,a,r\n20.5,0,1\n21.5,0,1\n", Shape(bins=(Bin("t", 15, 25, 10),)))
+    (row,), _ = read("t,a,r\n20.5,0,1\n21.5,0,1\n", RowSchema(bins=(Bin("t", 15, 25, 10),)))
     assert (row[0], row[3]) == ("t=20..21", "t=21..22")
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from stream_q import StreamQError, open_table, query
 from stream_q.jobs.rollback import rollback
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 from tests.support.offline import offline
 from tests.support.processes import applied, run, run_json
 from tests.support.release import FORMAT_2, Release
@@ -54,7 +54,7 @@ def test_several_tasks_are_merged_only_on_purpose(read, column):
     content = f"{column},{HEAD}maze,0,1,0,1,0\nlake,0,1,5,1,1\n"
     with pytest.raises(StreamQError, match=f"{column!r} names several tasks .maze, lake"):
         read(content)
-    assert len(read(content, Shape((("task", "-"),)))[0]) == 2
+    assert len(read(content, RowSchema((("task", "-"),)))[0]) == 2
     assert len(read(content.replace("lake", "maze"))[0]) == 2
 
 
@@ -66,7 +66,7 @@ def test_a_flag_may_have_decimals(read):
 def test_the_advice_for_an_object_as_an_action_works(read):
     line = json.dumps({"state": 0, "action": {"x": 1, "y": 2}, "reward": 1, "next_state": 1})
     field, path = read(line)[1][0].cause.rpartition(" ")[2].split("=")
-    assert read(line, Shape(((field, path),)))[0] == [(0, (1, 2), 1, 1, False)]
+    assert read(line, RowSchema(((field, path),)))[0] == [(0, (1, 2), 1, 1, False)]
 
 
 def test_a_file_counts_once_unless_it_is_meant_to_count_again(data, tmp_path):

@@ -111,12 +111,12 @@ def test_drift_reaches_the_log_and_a_steady_world_stays_quiet(data, caplog, meth
     rows = [row[:5] for row in task.log(task.uniform, 5300, 0)]
     with offline(data, actions=3, method=method) as learner:
         learner.commit(rows[:5000])
-        learner.dispatcher.tend()
+        learner.dispatcher.run_upkeep()
         assert not query.status(data)["drift"]
         assert "no longer match" not in caplog.text
     with offline(data) as learner:
         learner.commit([[s, a, r + 2, *rest] for s, a, r, *rest in rows[5000:]])
-        learner.dispatcher.tend()
+        learner.dispatcher.run_upkeep()
     assert "rewards" in query.status(data)["drift_note"]
     assert "no longer match the past" in caplog.text
 

@@ -16,9 +16,9 @@ from stream_q import Client, open_table, query
 from stream_q.brokers import mosquitto
 from stream_q.brokers.embedded import free_port
 from stream_q.core import limits
-from stream_q.core.policy import Luck
+from stream_q.core.policy import RandomDraws
 from stream_q.engine import upkeep
-from stream_q.engine.envelopes import Request, Told
+from stream_q.engine.envelopes import AnswerSent, Request
 from stream_q.jobs import checkpoints, rollback
 from stream_q.query.verify import verify
 from stream_q.service.config import Config
@@ -148,15 +148,15 @@ async def test_a_subscription_that_stalls_is_made_anew(fleet_with, node, broker,
 
     fleet, rows = fleet_with(partitions=1), stream(50)
     fleet.bridge()
-    starved, credit = [], line.Line.credit
+    starved, credit = [], line.NodeConnection.credit
 
     async def starve_the_first_line(self, *arguments):
         starved.append(self)
         if self is not starved[0]:
             await credit(self, *arguments)
 
-    monkeypatch.setattr(line.Line, "credit", starve_the_first_line)
-    monkeypatch.setattr(log.Log.read.__wrapped__, "__defaults__", (1,))
+    monkeypatch.setattr(line.NodeConnection, "credit", starve_the_first_line)
+    monkeypatch.setattr(log.CommitLog.read.__wrapped__, "__defaults__", (1,))
     address = Address(cluster.Cluster(node.url), fleet.options[-1])
     worker = asyncio.create_task(Worker(address, fleet.folder / "worker").run())
     await asyncio.to_thread(wait_for, lambda: starved)
@@ -347,7 +347,9 @@ def test_a_follower_remembers_the_devices_of_all_its_partitions(data, monkeypatc
         replica.apply(0, [Entry(0, 1, records.encode(settings))], {})
         for step in (0, 1):
             seen = encoded({"state": 0, "action": 1, "reward": 1, "step": step})
-            asked = [Request(2, "t", "", seen, "observe", f"d{n}", Luck(0, 0)) for n in range(9)]
+            asked = [
+                Request(2, "t", "", seen, "observe", f"d{n}", RandomDraws(0, 0)) for n in range(9)
+            ]
             parcel = records.encode(records.Parcel("bridge", "run", 0, asked))
             replica.apply(0, [Entry(1 + step, 2, parcel)], {})
             replica.engine.upkeep.finish()
@@ -357,10 +359,12 @@ def test_a_follower_remembers_the_devices_of_all_its_partitions(data, monkeypatc
 def test_a_late_copy_of_an_observation_costs_no_step(data):
     def seen(step):
         payload = encoded({"state": step, "reward": 1, "step": step})
-        return Request(2, "default", "", payload, "observe", "d", Luck(0, 0), is_relayed=True)
+        return Request(
+            2, "default", "", payload, "observe", "d", RandomDraws(0, 0), is_relayed=True
+        )
 
     def told(step):
-        return Told(2, "default", "d", step, 1, False)
+        return AnswerSent(2, "default", "d", step, 1, False)
 
     with offline(data, actions=2) as learner:
         steps = [seen(1), told(1), seen(2), told(2), seen(1), told(1), seen(3), seen(4)]
@@ -385,12 +389,14 @@ def test_a_rollbacks_values_reach_their_states_whatever_their_numbers(tmp_path, 
 def test_a_full_spool_empties_though_a_loss_waits_to_be_recorded(data):
     from stream_q.service.fleet.records import Configure
     from stream_q.service.fleet.spool import Spool
-    from stream_q.service.fleet.streams import Charter
+    from stream_q.service.fleet.streams import FleetConfig
 
-    charter = Charter(id="a", partitions=1, settings=Configure(time=0, general={}, sections={}))
+    fleet_config = FleetConfig(
+        id="a", partitions=1, settings=Configure(time=0, general={}, sections={})
+    )
     message = Received(TOPIC, encoded(stream(500)), 1, False, False)
     with database.writing(data, create=True) as db:
-        spool = Spool(db, Config(data, Topics()), Notices(), charter, 999, lambda _: None)
+        spool = Spool(db, Config(data, Topics()), Notices(), fleet_config, 999, lambda _: None)
         spool.begin_session(False, ["a"])
         spool.note_subscribed(["a"])
         spool.commit([message])
@@ -398,5 +404,5 @@ def test_a_full_spool_empties_though_a_loss_waits_to_be_recorded(data):
         with pytest.raises(WriteFailed):
             spool.commit([message])
         spool.waiting(0, after=1)
-        spool.tend()
+        spool.run_upkeep()
         assert [number for number, _ in spool.waiting(0, after=1)] == [2]

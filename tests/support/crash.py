@@ -9,7 +9,7 @@ import signal
 import sys
 
 from stream_q import Broker, Learner
-from stream_q.engine.steps import Step
+from stream_q.engine.steps import CommitStep
 
 
 def die_at(step, times):
@@ -25,5 +25,7 @@ def die_at(step, times):
 
 if __name__ == "__main__":
     name, count, data, url, protocol, *_ = *sys.argv[1:], "auto"
-    learner = Learner(data, Broker(url, protocol=protocol), watcher=die_at(Step[name], int(count)))
+    learner = Learner(
+        data, Broker(url, protocol=protocol), watcher=die_at(CommitStep[name], int(count))
+    )
     asyncio.run(learner.run())

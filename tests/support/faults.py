@@ -5,13 +5,13 @@ import sys
 import time
 
 from stream_q import open_table, query
-from stream_q.engine.steps import Step
+from stream_q.engine.steps import CommitStep
 from tests.support.processes import ROOT, STREAM_Q, Process, applied, wait_for
 from tests.support.reference import as_dict, fold
 from tests.support.wire import Relay, send
 
 CRASH = [sys.executable, ROOT / "tests/support/crash.py"]
-FAULTS = [*(step.name for step in Step), "random", "cut"]
+FAULTS = [*(step.name for step in CommitStep), "random", "cut"]
 
 
 def torment(broker, folder, rows, rounds, protocol="5", seed=0):

@@ -3,7 +3,7 @@
 import random
 
 from stream_q.core.bins import Bin
-from stream_q.wire.shape import Shape
+from stream_q.wire.schema import RowSchema
 
 BINS = (Bin("x", 0, 1, 4), Bin("y", -1, 1, 3), Bin("door"))
 ODD = [None, True, False, "", "nan", "007", "1e3", "-0", " a", "NA", 2, 1.0, 1.5, -0.0, 1e200]
@@ -28,7 +28,7 @@ ENDS = {
 
 
 def objects(seed, count):
-    """Transitions as objects with the same keys, their shape, and whether one is spoilt."""
+    """Transitions as objects with the same keys, their schema, and whether one is spoilt."""
     rng = random.Random(seed)
     kind, end = rng.choice([*STATES, "reading"]), ENDS[rng.choice([*ENDS, "done"])]
     layout, drops_last = rng.choice(["whole", "whole", "named", "spread"]), rng.random() < 0.3
@@ -49,7 +49,7 @@ def objects(seed, count):
         items.append(item)
     if is_spoilt := rng.random() < 0.6:
         (item := rng.choice(items))[rng.choice(list(item))] = rng.choice(ODD)
-    return items, Shape(bins=BINS if kind == "reading" else ()), is_spoilt
+    return items, RowSchema(bins=BINS if kind == "reading" else ()), is_spoilt
 
 
 def plain(rows):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_q import open_table, query
-from stream_q.core.policy import Luck
+from stream_q.core.policy import RandomDraws
 from stream_q.core.settings import TableOptions
 from stream_q.engine.config import EngineConfig
 from stream_q.engine.engine import Engine
@@ -55,8 +55,8 @@ class Device:
     def _observe(self, **outcome):
         self._time += _STEP_SECONDS
         seen = encoded({"state": self._state, "step": self._step} | outcome)
-        luck = Luck(self._rng.random(), self._rng.random())
-        request = Request(self._time, "default", "d", seen, "observe", "d", luck)
+        draws = RandomDraws(self._rng.random(), self._rng.random())
+        request = Request(self._time, "default", "d", seen, "observe", "d", draws)
         self._action = self._engine.process([request], Position()).answers[0].body.action
 
 

@@ -30,7 +30,7 @@ class Offline:
             ]
         )
         while self.dispatcher.needs_tending:
-            self.dispatcher.tend()
+            self.dispatcher.run_upkeep()
         return [json.loads(receipt.payload) for receipt in receipts]
 
     def ask(self, kind, *payloads, device="d", table="default"):

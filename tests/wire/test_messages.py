@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from stream_q.wire import decoders
 from stream_q.wire.messages import decode
 from stream_q.wire.models import reason
-from stream_q.wire.shape import Bad, Shape
+from stream_q.wire.schema import Bad, RowSchema
 
 ROW = (0, 1, -0.1, 5, True)
 
 
 def rows(payload, **shape):
-    shape = Shape(**shape)
+    shape = RowSchema(**shape)
     found = decode(payload if isinstance(payload, bytes) else payload.encode(), shape).rows
     return [row if isinstance(row, Bad) else shape.labelled(row) for row in found]
 
@@ -96,7 +96,7 @@ def test_one_bad_row_does_not_spoil_its_batch():
 def test_bad_input_is_one_reject_that_names_its_cause(payload, cause):
     (bad,) = rows(payload)
     assert cause in bad.reason
-    assert not decoders.decode([payload] * (1 if len(payload) > 10_000 else 80), Shape())
+    assert not decoders.decode([payload] * (1 if len(payload) > 10_000 else 80), RowSchema())
 
 
 KEYS = st.sampled_from(
@@ -111,7 +111,7 @@ PAYLOADS = st.binary() | (VALUES | FIVES | st.lists(FIVES)).map(lambda v: json.d
 
 
 def thorough(item):
-    return Shape().validated(Shape().values(item))
+    return RowSchema().validated(RowSchema().values(item))
 
 
 @settings(max_examples=600)
@@ -133,8 +133,8 @@ def test_the_short_way_to_a_row_agrees_with_the_model(values, last_key):
             return reason(error)
 
     item = dict(zip(["s", "a", "r", "s2", last_key], values, strict=True)) if last_key else values
-    assert outcome(Shape().row) == outcome(thorough)
+    assert outcome(RowSchema().row) == outcome(thorough)
 
 
 def test_a_number_that_is_too_long_is_left_to_be_rejected():
-    assert not decoders.decode([b"[%s,0,0,0,0]" % (b"9" * 2000)] * 80, Shape())
+    assert not decoders.decode([b"[%s,0,0,0,0]" % (b"9" * 2000)] * 80, RowSchema())

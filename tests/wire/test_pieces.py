@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from stream_q.core import limits
 from stream_q.wire import pieces
 from stream_q.wire.messages import decode
-from stream_q.wire.shape import Bad, Shape
+from stream_q.wire.schema import Bad, RowSchema
 
 TEXT = st.text('"\\[]{},:a é', min_size=1, max_size=5)
 LABEL = st.integers(0, 9) | TEXT | st.lists(TEXT, min_size=1, max_size=2)
@@ -31,7 +31,7 @@ def small_pieces(monkeypatch):
 
 
 def decoded(payload):
-    return [decode(piece.payload, Shape(), piece.first_row) for piece in pieces.cut(payload)]
+    return [decode(piece.payload, RowSchema(), piece.first_row) for piece in pieces.cut(payload)]
 
 
 @settings(max_examples=200)
@@ -44,12 +44,14 @@ def test_the_pieces_hold_the_rows_of_the_whole_under_their_numbers(items, form, 
     for part in decoded(payload):
         assert form != "numbered" or part.numbered.seq == 7 + len(rows)
         rows += part.rows
-    assert rows == decode(payload, Shape()).rows
+    assert rows == decode(payload, RowSchema()).rows
 
 
 def test_lines_are_cut_at_their_ends():
     payload = b"0,1,2,3,0\r\n" + b"[1],1,2,3,0\n" * 30
-    assert [row for part in decoded(payload) for row in part.rows] == decode(payload, Shape()).rows
+    assert [row for part in decoded(payload) for row in part.rows] == decode(
+        payload, RowSchema()
+    ).rows
 
 
 @pytest.mark.parametrize("end", [b"", b",]", b"]]", b",oops]", b"}"])

@@ -4,7 +4,7 @@ import secrets
 import struct
 from typing import NamedTuple
 
-from stream_q.transport.streams.log import RECORD_BYTES, Log
+from stream_q.transport.streams.log import RECORD_BYTES, StreamLog
 
 
 class _Head(NamedTuple):
@@ -31,7 +31,7 @@ def _head(record: bytes) -> _Head:
 
 
 class Blobs:
-    def __init__(self, log: Log, stream: str) -> None:
+    def __init__(self, log: StreamLog, stream: str) -> None:
         self._log, self._stream = log, stream
 
     async def write(self, data: bytes, position: int = 0) -> Blob:

@@ -11,10 +11,10 @@ from stream_q.service import arrival
 from stream_q.service.config import Config
 from stream_q.service.connection import Connection, Part, stay_connected
 from stream_q.service.engine_thread import EngineThread
-from stream_q.service.fleet.records import Message
+from stream_q.service.fleet.records import OutgoingMessage
 from stream_q.service.fleet.relay import Relay
 from stream_q.service.fleet.spool import Spool, fleet_of
-from stream_q.service.fleet.streams import Address, Charter, Fleet, keep_at
+from stream_q.service.fleet.streams import Address, Fleet, FleetConfig, keep_at
 from stream_q.service.inbox import REPLY_SECONDS
 from stream_q.service.notices import Notices
 from stream_q.service.retrying import Retries
@@ -55,7 +55,7 @@ class _Connection(Connection[Spool]):
             if overflowed:
                 self.relay.missed_requests()
 
-    def _publish(self, message: Message) -> None:
+    def _publish(self, message: OutgoingMessage) -> None:
         topic, retain = self._topics.of(message.table, message.levels), message.levels == "status"
         expiry = REPLY_SECONDS if message.request else 0
         self._out.send(
@@ -76,18 +76,20 @@ class Bridge:
         """Until `stop` is set."""
         with closing(self._thread) as thread:
             async with thread.holding(database.writing(self._config.data, create=True)) as db:
-                if charter := await thread.run(fleet_of, db) or await self._ask_charter(stop):
+                if fleet_config := await thread.run(fleet_of, db) or await self._ask_config(stop):
                     if not await thread.run(db.get, "identity"):
-                        await self._take_over(charter, stop)
+                        await self._take_over(fleet_config, stop)
                     if not stop.is_set():
-                        await self._forward(db, charter, stop)
+                        await self._forward(db, fleet_config, stop)
 
-    async def _take_over(self, charter: Charter, stop: asyncio.Event) -> None:
+    async def _take_over(self, fleet_config: FleetConfig, stop: asyncio.Event) -> None:
         """A new folder goes on with the session of an earlier bridge, and so with its queue."""
         retries = Retries(self._notices)
         while not stop.is_set():
             try:
-                client_id = await arrival.abandoned_session(self._broker, self._config, charter.id)
+                client_id = await arrival.abandoned_session(
+                    self._broker, self._config, fleet_config.id
+                )
                 break
             except Unreachable as error:
                 await retries.wait(error, stop)
@@ -101,30 +103,30 @@ class Bridge:
                 "messages that it had not acknowledged may count twice."
             )
 
-    async def _ask_charter(self, stop: asyncio.Event) -> Charter | None:
-        async def charter_of(fleet: Fleet) -> Charter:
-            return fleet.charter
+    async def _ask_config(self, stop: asyncio.Event) -> FleetConfig | None:
+        async def config_of(fleet: Fleet) -> FleetConfig:
+            return fleet.config
 
-        async def stopped() -> Charter | None:
+        async def stopped() -> FleetConfig | None:
             await stop.wait()
             return None
 
-        return await first_of(keep_at(self._address, charter_of, self._notices), stopped())
+        return await first_of(keep_at(self._address, config_of, self._notices), stopped())
 
-    async def _forward(self, db: Database, charter: Charter, stop: asyncio.Event) -> None:
+    async def _forward(self, db: Database, fleet_config: FleetConfig, stop: asyncio.Event) -> None:
         thread, config, notices = self._thread, self._config, self._notices
         loop = asyncio.get_running_loop()
-        filled = [asyncio.Event() for _ in range(charter.partitions)]
+        filled = [asyncio.Event() for _ in range(fleet_config.partitions)]
 
         def fill(partition: int) -> None:
             loop.call_soon_threadsafe(filled[partition].set)
 
-        spool = await thread.run(Spool, db, config, notices, charter, self._spool_bytes, fill)
+        spool = await thread.run(Spool, db, config, notices, fleet_config, self._spool_bytes, fill)
         relay = Relay(spool, thread, filled)
 
         def connection(behaviour: Behaviour) -> _Connection:
             made = _Connection(spool, thread, config, behaviour, notices)
-            made.relay, made.fleet = relay, charter.id
+            made.relay, made.fleet = relay, fleet_config.id
             return made
 
         def ready() -> None:

@@ -14,7 +14,7 @@ from stream_q.store.live import current
 async def roll_back(fleet: Fleet, data: Path, table: str, to: str) -> int:
     """Returns the moment's count."""
     with database.reading(data) as db:
-        if db.get("follows", {}).get("fleet") != fleet.charter.id:
+        if db.get("follows", {}).get("fleet") != fleet.config.id:
             raise StreamQError(
                 f"{data} does not follow this fleet. Make a copy with `stream-q fleet follow`."
             )

@@ -9,7 +9,7 @@ from pathlib import Path
 from stream_q.core.errors import StreamQError
 from stream_q.service.engine_thread import EngineThread
 from stream_q.service.fleet import reading, records
-from stream_q.service.fleet.replica import Gap, Replica
+from stream_q.service.fleet.replica import RecordsMissing, Replica
 from stream_q.service.fleet.streams import Address, Fleet, keep_at
 from stream_q.service.notices import Notices
 from stream_q.store import database
@@ -44,7 +44,7 @@ class Follower:
                         await thread.run(self._replica.engine.upkeep.finish)
 
     def _open(self, fleet: Fleet) -> Replica:
-        subject = {"fleet": fleet.charter.id, "only": self._only}
+        subject = {"fleet": fleet.config.id, "only": self._only}
         if self._db.get("follows", None if self._db.tables() else subject) != subject:
             raise StreamQError(
                 f"{self._data} holds other tables, or follows another fleet or --only. "
@@ -85,7 +85,7 @@ class Follower:
                             reached.set()
                         position, _ = await anext(commits)
                         end = max(end, position)
-            except Gap as gap:
+            except RecordsMissing as gap:
                 may_skip = is_new and not reached.is_set()
                 if not (may_skip and await reading.catch_up_by_checkpoint(*where)):
                     raise StreamQError(
@@ -111,9 +111,9 @@ class Follower:
                 )
                 await asyncio.Future()
 
-        async def tend() -> None:
+        async def run_upkeep() -> None:
             while True:
-                if not await self._thread.run(replica.tend):
+                if not await self._thread.run(replica.run_upkeep):
                     await asyncio.sleep(_TEND_SECONDS)
 
         async def note_standings() -> None:
@@ -121,4 +121,4 @@ class Follower:
                 await self._thread.run(self._note, "partitions", await fleet.standings())
                 await asyncio.sleep(_STANDING_SECONDS)
 
-        await first_of(ready(), tend(), note_standings())
+        await first_of(ready(), run_upkeep(), note_standings())

@@ -53,6 +53,6 @@ async def follow(
 
 async def _settings_before(entry: Entry, fleet: Fleet) -> Entry:
     """The present settings, since a gap may have held them."""
-    settings = (await Fleet.open(fleet.log, fleet.name)).charter.settings
+    settings = (await Fleet.open(fleet.log, fleet.name)).config.settings
     data = records.encode(settings.model_copy(update={"time": entry.time}))
     return Entry(entry.offset - 1, entry.time, data)

@@ -9,18 +9,32 @@ from pydantic import BaseModel, Field, TypeAdapter
 from pydantic_core import from_json, to_json
 
 from stream_q.core.labels import label
-from stream_q.core.policy import Luck
-from stream_q.engine.envelopes import Deaf, Envelope, Loss, Misaddressed, Request, Told, Transitions
+from stream_q.core.policy import RandomDraws
+from stream_q.engine.envelopes import (
+    AnswerSent,
+    Envelope,
+    Loss,
+    Misaddressed,
+    Request,
+    RequestsMissed,
+    Transitions,
+)
 
 _PARCEL, _CHANGE = b"P", b"C"
-_KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Transitions, Request, Told, Misaddressed, Deaf, Loss)
+_KINDS: dict[str, Any] = {  # by the names that logs and spools hold
+    "Transitions": Transitions,
+    "Request": Request,
+    "Told": AnswerSent,
+    "Misaddressed": Misaddressed,
+    "Deaf": RequestsMissed,
+    "Loss": Loss,
 }
+_NAMES = {kind: name for name, kind in _KINDS.items()}
 _WORTH_DEFLATING = 1000
 
 
 class Parcel(NamedTuple):
-    """Envelopes from one bridge. Their time and luck travel with them."""
+    """Envelopes from one bridge. Their time and random draws travel with them."""
 
     bridge: str
     run: str  # of that bridge, which takes replies only for its present one
@@ -66,7 +80,7 @@ Record: TypeAlias = Parcel | Change
 _changes: TypeAdapter[Change] = TypeAdapter(Annotated[Change, Field(discriminator="kind")])
 
 
-class Message(NamedTuple):
+class OutgoingMessage(NamedTuple):
     """For a bridge to publish under a table's topic."""
 
     table: str
@@ -79,7 +93,7 @@ class Replies(NamedTuple):
     run: str
     partition: int
     offset: int  # up to which the worker had read
-    messages: list[Message]
+    messages: list[OutgoingMessage]
 
     def encode(self) -> bytes:
         return to_json(self)
@@ -87,7 +101,7 @@ class Replies(NamedTuple):
     @classmethod
     def decode(cls, data: bytes) -> "Replies":
         run, partition, offset, messages = from_json(data)
-        return cls(run, partition, offset, list(map(Message._make, messages)))
+        return cls(run, partition, offset, list(map(OutgoingMessage._make, messages)))
 
 
 def partition_of(table: str, partitions: int) -> int:
@@ -107,7 +121,7 @@ def encode(record: Record) -> bytes:
     for each in record.envelopes:
         own = _payloads(each)
         fields = [field for field in each if not isinstance(field, bytes | list)]
-        heads.append((type(each).__name__, fields, list(map(len, own))))
+        heads.append((_NAMES[type(each)], fields, list(map(len, own))))
         payloads += own
     head = to_json((record.bridge, record.run, record.number, record.first_request, heads))
     body = b"%s\n%s" % (head, b"".join(payloads))
@@ -144,5 +158,5 @@ def _envelopes(heads: list[Any], payloads: bytes) -> Iterator[Envelope]:
             fields.insert(kind._fields.index("payload"), own[0])
         envelope = kind._make(fields)
         if kind is Request:
-            envelope = envelope._replace(luck=Luck(*envelope.luck))
-        yield envelope._replace(action=label(envelope.action)) if kind is Told else envelope
+            envelope = envelope._replace(draws=RandomDraws(*envelope.draws))
+        yield envelope._replace(action=label(envelope.action)) if kind is AnswerSent else envelope

@@ -13,10 +13,10 @@ from pydantic_core import from_json
 
 from stream_q.core.errors import StreamQError
 from stream_q.core.labels import label
-from stream_q.engine.envelopes import Deaf, Envelope, Request, Told
+from stream_q.engine.envelopes import AnswerSent, Envelope, Request, RequestsMissed
 from stream_q.service.engine_thread import EngineThread
 from stream_q.service.fleet import records
-from stream_q.service.fleet.records import Message, Parcel, Replies
+from stream_q.service.fleet.records import OutgoingMessage, Parcel, Replies
 from stream_q.service.fleet.spool import Spool, portions
 from stream_q.service.fleet.streams import REPLIES, Fleet
 from stream_q.transport.tasks import first_of
@@ -33,7 +33,7 @@ class _Asked(NamedTuple):
 class Relay:
     def __init__(self, spool: Spool, thread: EngineThread, filled: Sequence[asyncio.Event]) -> None:
         self._spool, self._thread, self._filled = spool, thread, filled
-        self.publish: Callable[[Message], None] | None = None  # while the broker is there
+        self.publish: Callable[[OutgoingMessage], None] | None = None  # while the broker is there
         self.is_open = asyncio.Event()
         self._asked: dict[int, _Asked] = {}
         self._next_id = 1
@@ -50,7 +50,7 @@ class Relay:
             return self.missed_requests()
         if partition in self._deaf:
             self._deaf.remove(partition)
-            self._waiting[partition].append(Deaf(request.time))
+            self._waiting[partition].append(RequestsMissed(request.time))
         relayed = request._replace(payload=request.payload[:_REQUEST_BYTES], is_relayed=True)
         self._waiting[partition].append(relayed)
         self._deadlines[partition].append(deadline)
@@ -60,7 +60,7 @@ class Relay:
         self._deaf = set(range(len(self._filled)))
 
     async def run(self, fleet: Fleet) -> None:
-        if fleet.charter.id != self._spool.charter.id:
+        if fleet.config.id != self._spool.fleet_config.id:
             raise StreamQError("This bridge's folder is of another fleet. Use another --data.")
         stream = fleet.replies(self._spool.name)
         await fleet.log.create(stream, REPLIES)
@@ -85,7 +85,7 @@ class Relay:
             self.is_open.clear()
             self.missed_requests()
             for waiting in self._waiting.values():
-                waiting[:] = [each for each in waiting if isinstance(each, Told)]
+                waiting[:] = [each for each in waiting if isinstance(each, AnswerSent)]
             self._deadlines.clear()
 
     async def _forward(self, fleet: Fleet, partition: int) -> None:
@@ -134,14 +134,14 @@ class Relay:
             elif is_current and not message.request:
                 self.publish(message)
 
-    def _note_told(self, partition: int, request: Request, message: Message) -> None:
+    def _note_told(self, partition: int, request: Request, message: OutgoingMessage) -> None:
         """A plan's choice depends on how far its worker has solved it, so it goes into the log."""
         if (
             request.kind == "observe"
             and (answer := from_json(message.payload))["action"] is not None
         ):
             step, action = answer.get("step"), label(answer["action"])
-            told = Told(
+            told = AnswerSent(
                 request.time,
                 request.table,
                 request.sender,

@@ -13,11 +13,19 @@ from stream_q.core.errors import StreamQError
 from stream_q.core.settings import TableOptions
 from stream_q.engine.config import EngineConfig
 from stream_q.engine.engine import Engine
-from stream_q.engine.envelopes import Deaf, Envelope, Leisure, NewSettings, Request
+from stream_q.engine.envelopes import Envelope, NewSettings, Request, RequestsMissed, ThinkingTime
 from stream_q.engine.outputs import Reply
 from stream_q.jobs import checkpoints, rollback
 from stream_q.service.fleet import records
-from stream_q.service.fleet.records import Change, Configure, Drop, Message, Parcel, Restore, Tag
+from stream_q.service.fleet.records import (
+    Change,
+    Configure,
+    Drop,
+    OutgoingMessage,
+    Parcel,
+    Restore,
+    Tag,
+)
 from stream_q.service.notices import Notices
 from stream_q.service.routing import LEVELS, Outgoing
 from stream_q.store import moments, writer
@@ -26,17 +34,17 @@ from stream_q.store.database import Database
 from stream_q.store.live import current
 from stream_q.transport.streams.line import Entry
 
-Mail = dict[tuple[str, str], list[Message]]  # by bridge and run
+Mail = dict[tuple[str, str], list[OutgoingMessage]]  # by bridge and run
 
 _UNLIMITED = 2**62
 
 
-class Gap(StreamQError):
+class RecordsMissing(StreamQError):
     """Records are missing from the log."""
 
 
 @dataclass
-class Place:
+class LogPosition:
     position: int = 0  # the next offset
     numbers: dict[str, int] = field(default_factory=dict)  # of each bridge's last parcel
     deaf: float = 0.0
@@ -72,8 +80,8 @@ class Replica:
             )
         return Engine(self._db, config, 0.0)
 
-    def place(self, partition: int) -> Place:
-        return Place(**self._db.get(f"fleet/place/{partition}", {}))
+    def place(self, partition: int) -> LogPosition:
+        return LogPosition(**self._db.get(f"fleet/place/{partition}", {}))
 
     def load(self, partition: int, checkpoint: bytes) -> None:
         """In place of all that it has of that partition."""
@@ -95,7 +103,7 @@ class Replica:
                     self._learn(partition, parcels, place, mail)
                     self._change(partition, record, replace(place, position=offset + 1), values)
                 place.position = offset + 1
-        except Gap:
+        except RecordsMissing:
             self._learn(partition, parcels, place, mail)
             raise
         self._learn(partition, parcels, place, mail)
@@ -104,18 +112,18 @@ class Replica:
 
     def pass_gap(self, what: str, offset: int) -> None:
         if not self.accepts_gaps:
-            raise Gap(what)
+            raise RecordsMissing(what)
         self._notices.warn("gap", f"Going on, though {what}.")
         self.gap_at = offset
 
-    def tend(self) -> bool:
+    def run_upkeep(self) -> bool:
         """Returns whether it should go straight on."""
         upkeep = self.engine.upkeep
         more = upkeep.take_turn()
         while upkeep.notices:
             self._notices.show(upkeep.notices.pop(0))
-        if not self._keeps_history and upkeep.is_idle and (table := self.engine.wants_leisure()):
-            self.engine.process([Leisure(time.time(), table)], Position())
+        if not self._keeps_history and upkeep.is_idle and (table := self.engine.unsolved_table()):
+            self.engine.process([ThinkingTime(time.time(), table)], Position())
             return True
         return more
 
@@ -124,7 +132,7 @@ class Replica:
         for status in self.engine.statuses():
             for listener in self._listeners.get(status.table, {}).items():
                 mail[listener].append(
-                    Message(status.table, "status", Outgoing("", status).payload.decode())
+                    OutgoingMessage(status.table, "status", Outgoing("", status).payload.decode())
                 )
         return mail
 
@@ -133,7 +141,7 @@ class Replica:
             not self._only or table in self._only
         )
 
-    def _is_new(self, parcel: Parcel, place: Place) -> bool:
+    def _is_new(self, parcel: Parcel, place: LogPosition) -> bool:
         last = place.numbers.get(parcel.bridge, 0)
         if (missing := parcel.number - last - 1) > 0:
             text = f"{missing:,} records of bridge {parcel.bridge} are missing from the log"
@@ -148,12 +156,12 @@ class Replica:
             )
         self.engine.use(self._options[partition])
 
-    def _learn(self, partition: int, parcels: list[Parcel], place: Place, mail: Mail) -> None:
-        envelopes: list[Envelope] = [Deaf(place.deaf)]
+    def _learn(self, partition: int, parcels: list[Parcel], place: LogPosition, mail: Mail) -> None:
+        envelopes: list[Envelope] = [RequestsMissed(place.deaf)]
         askers: list[tuple[tuple[str, str], int]] = []
         for bridge, run, _, own, request in parcels:
             for each in own:
-                if isinstance(each, Deaf):
+                if isinstance(each, RequestsMissed):
                     place.deaf = each.time
                 elif self._only and getattr(each, "table", None) not in self._only:
                     continue
@@ -184,7 +192,7 @@ class Replica:
         self._listeners[table][bridge] = run
 
     def _change(
-        self, partition: int, change: Change, place: Place, values: Mapping[str, bytes]
+        self, partition: int, change: Change, place: LogPosition, values: Mapping[str, bytes]
     ) -> None:
         db, position = self._db, {f"fleet/place/{partition}": asdict(place)}
         if isinstance(change, Configure):
@@ -208,7 +216,7 @@ class Replica:
             writer.delete_table(stored)
         elif isinstance(change, Restore):
             if change.values not in values:
-                raise Gap(
+                raise RecordsMissing(
                     f"the values of a rollback of table {change.table!r} are missing from the log"
                 )
             rollback.to_values(
@@ -224,6 +232,6 @@ class Replica:
                 self._notices.warn("tag", f"Table {change.table!r}: {error}")
 
 
-def _message(reply: Reply, request: int = 0) -> Message:
+def _message(reply: Reply, request: int = 0) -> OutgoingMessage:
     levels = f"{LEVELS[type(reply.body)]}/{reply.to}"
-    return Message(reply.table, levels, Outgoing("", reply.body).payload.decode(), request)
+    return OutgoingMessage(reply.table, levels, Outgoing("", reply.body).payload.decode(), request)

@@ -11,7 +11,7 @@ from stream_q.engine.outputs import Notice, Outputs
 from stream_q.service.config import Config
 from stream_q.service.fleet import records
 from stream_q.service.fleet.records import Parcel
-from stream_q.service.fleet.streams import Charter
+from stream_q.service.fleet.streams import FleetConfig
 from stream_q.service.notices import Notices
 from stream_q.service.recorder import Recorder
 from stream_q.store import deliveries, spooled, writer
@@ -24,12 +24,12 @@ _ROOM = RECORD_BYTES - 10_000
 _TOO_LARGE = "in a fleet, one transition is limited to 800 kB"
 
 
-def fleet_of(db: Database) -> Charter | None:
+def fleet_of(db: Database) -> FleetConfig | None:
     """The fleet that a bridge's folder belongs to, so that it can start while that is away."""
     found = db.get("bridge")
     if not found and db.tables():
         raise StreamQError(f"{db.folder} holds tables. Give the bridge a --data folder of its own.")
-    return Charter.model_validate(found["charter"]) if found else None
+    return FleetConfig.model_validate(found["charter"]) if found else None
 
 
 class Spool(Recorder):
@@ -38,15 +38,20 @@ class Spool(Recorder):
         db: Database,
         config: Config,
         notices: Notices,
-        charter: Charter,
+        fleet_config: FleetConfig,
         most_bytes: int,
         filled: Callable[[int], None],
     ) -> None:
-        self._db, self._most_bytes, self._filled, self.charter = db, most_bytes, filled, charter
+        self._db, self._most_bytes, self._filled, self.fleet_config = (
+            db,
+            most_bytes,
+            filled,
+            fleet_config,
+        )
         with db.transaction():
             spooled.create(db)
             self.name = db.get("bridge", {}).get("name") or secrets.token_hex(6)
-            db.set("bridge", {"name": self.name, "charter": charter.model_dump()})
+            db.set("bridge", {"name": self.name, "charter": fleet_config.model_dump()})
         self._bytes = spooled.size(db)
         self._confirmed: dict[int, int] = {}  # each partition's last number, not yet deleted
         super().__init__(db, config, notices)
@@ -56,7 +61,7 @@ class Spool(Recorder):
         self._confirmed[partition] = after
         return spooled.following(self._db, partition, after, RECORD_BYTES)
 
-    def tend(self) -> bool:
+    def run_upkeep(self) -> bool:
         if confirmed := dict(self._confirmed):
             with self._db.unsynced(), self._db.transaction():
                 freed = sum(spooled.delete(self._db, *each) for each in confirmed.items())
@@ -70,9 +75,9 @@ class Spool(Recorder):
     def _store(self, envelopes: Sequence[Envelope], position: Position) -> Outputs:
         if envelopes and self._bytes > self._most_bytes:
             raise WriteFailed("The spool is full, as the fleet's log has not taken it.")
-        added, partitions = 0, by_partition(envelopes, self.charter.partitions)
+        added, partitions = 0, by_partition(envelopes, self.fleet_config.partitions)
         with self._db.transaction():
-            numbers = self._db.get("numbers", [0] * self.charter.partitions)
+            numbers = self._db.get("numbers", [0] * self.fleet_config.partitions)
             for partition, own in partitions.items():
                 for some in portions(own):
                     numbers[partition] += 1

@@ -18,7 +18,7 @@ from stream_q.service.notices import Notices
 from stream_q.store.errors import WriteFailed
 from stream_q.transport.errors import Refused, Unreachable
 from stream_q.transport.streams.cluster import Cluster
-from stream_q.transport.streams.log import RECORD_BYTES, Empty, Log, NoSuchStream, connect
+from stream_q.transport.streams.log import RECORD_BYTES, Empty, NoSuchStream, StreamLog, connect
 from stream_q.transport.tasks import first_of
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Address(NamedTuple):
     name: str = "stream-q"
 
 
-class Charter(BaseModel):
+class FleetConfig(BaseModel):
     """What `fleet init` last said."""
 
     id: str
@@ -54,7 +54,7 @@ class Beat(BaseModel):
     problem: str | None = None
 
 
-class Standing(TypedDict):
+class PartitionStatus(TypedDict):
     partition: int
     owner: str | None
     position: int
@@ -64,14 +64,16 @@ class Standing(TypedDict):
 
 
 class Fleet:
-    def __init__(self, log: Log, name: str, charter: Charter) -> None:
-        self.log, self.name, self.charter = log, name, charter
-        self.partitions = range(charter.partitions)
+    def __init__(self, log: StreamLog, name: str, config: FleetConfig) -> None:
+        self.log, self.name, self.config = log, name, config
+        self.partitions = range(config.partitions)
 
     @classmethod
-    async def open(cls, log: Log, name: str) -> "Fleet":
+    async def open(cls, log: StreamLog, name: str) -> "Fleet":
         return cls(
-            log, name, Charter.model_validate_json((await log.peek(f"{name}.charter", "last")).data)
+            log,
+            name,
+            FleetConfig.model_validate_json((await log.peek(f"{name}.charter", "last")).data),
         )
 
     def records(self, partition: int) -> str:
@@ -97,13 +99,13 @@ class Fleet:
         partition = records.partition_of(table, len(self.partitions))
         await self.log.append(self.records(partition), [records.encode(change)])
 
-    async def standing(self, partition: int) -> Standing:
+    async def standing(self, partition: int) -> PartitionStatus:
         said = await self.log.peek(self.beats(partition), "last")
         beat = Beat.model_validate_json(said.data)
         owner = beat.worker if time.time() - said.time < _UNOWNED_SECONDS else None
         lag = max(await self.end_of(partition) - beat.position, 0)
         problem = beat.problem if owner else "no worker has it"
-        return Standing(
+        return PartitionStatus(
             partition=partition,
             owner=owner,
             position=beat.position,
@@ -112,12 +114,12 @@ class Fleet:
             problem=problem,
         )
 
-    async def standings(self) -> list[Standing]:
+    async def standings(self) -> list[PartitionStatus]:
         return [await self.standing(partition) for partition in self.partitions]
 
 
 async def once(address: Address, work: Callable[[Fleet], Awaitable[T]]) -> T:
-    async def run(log: Log) -> T:
+    async def run(log: StreamLog) -> T:
         return await work(await Fleet.open(log, address.name))
 
     async with connect(address.cluster) as log:
@@ -145,7 +147,7 @@ async def keep_at(address: Address, work: Callable[[Fleet], Awaitable[T]], notic
 
 async def init(
     address: Address, partitions: int | None, options: TableOptions, keep_bytes: int
-) -> Charter:
+) -> FleetConfig:
     """Make a fleet, or change the settings of one. Running it again completes one that failed."""
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", address.name):
         raise UsageError("A fleet's name has 1 to 64 letters, digits, dashes and underscores.")
@@ -154,34 +156,34 @@ async def init(
 
 
 async def _init(
-    log: Log, name: str, partitions: int | None, options: TableOptions, keep_bytes: int
-) -> Charter:
-    earlier = await _charter_of(log, name)
+    log: StreamLog, name: str, partitions: int | None, options: TableOptions, keep_bytes: int
+) -> FleetConfig:
+    earlier = await _config_of(log, name)
     settings = _merged(earlier.settings if earlier else None, options)
     existing = len(await log.partitions(name))
     if existing and partitions not in (None, existing):
         raise StreamQError(
             f"Fleet {name!r} has {existing} partitions, which cannot change. Use another --name."
         )
-    charter = Charter(
+    config = FleetConfig(
         id=earlier.id if earlier else secrets.token_hex(6),
         partitions=existing or partitions or USUAL_PARTITIONS,
         settings=settings,
     )
-    fleet = Fleet(log, name, charter)
+    fleet = Fleet(log, name, config)
     if not earlier:
         await _create(fleet, keep_bytes)
     for partition in fleet.partitions:
         await log.append(fleet.records(partition), [records.encode(settings)])
     await log.create(f"{name}.charter", {})
-    await log.append(f"{name}.charter", [charter.model_dump_json().encode()])
-    return charter
+    await log.append(f"{name}.charter", [config.model_dump_json().encode()])
+    return config
 
 
-async def _charter_of(log: Log, name: str) -> Charter | None:
-    """None only if no run of `init` has finished, since a new charter makes a new fleet."""
+async def _config_of(log: StreamLog, name: str) -> FleetConfig | None:
+    """None only if no run of `init` has finished, since a new config makes a new fleet."""
     try:
-        return (await Fleet.open(log, name)).charter
+        return (await Fleet.open(log, name)).config
     except NoSuchStream:
         return None
     except Empty:

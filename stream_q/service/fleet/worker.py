@@ -14,8 +14,8 @@ from typing import NoReturn
 from stream_q.jobs import checkpoints
 from stream_q.service.engine_thread import EngineThread
 from stream_q.service.fleet import reading
-from stream_q.service.fleet.records import Message, Replies
-from stream_q.service.fleet.replica import Gap, Mail, Replica
+from stream_q.service.fleet.records import OutgoingMessage, Replies
+from stream_q.service.fleet.replica import Mail, RecordsMissing, Replica
 from stream_q.service.fleet.streams import STALLED_SECONDS, Address, Beat, Fleet, keep_at
 from stream_q.service.notices import Notices
 from stream_q.store import database
@@ -100,7 +100,7 @@ class _Tenure:
     def __init__(self, worker: Worker, fleet: Fleet, partition: int) -> None:
         self._worker, self._fleet, self._partition = worker, fleet, partition
         self._thread = worker.thread
-        self._folder = worker.data / f"{fleet.name}-{fleet.charter.id}-{partition}"
+        self._folder = worker.data / f"{fleet.name}-{fleet.config.id}-{partition}"
         self._beat = Beat(worker=worker.name)
         self._loaded = asyncio.Event()
 
@@ -136,7 +136,7 @@ class _Tenure:
                     async for self._beat.position, mail in commits:
                         self._beat.problem = None
                         await self._send(mail)
-            except Gap as gap:
+            except RecordsMissing as gap:
                 self._beat.problem = (
                     f"{gap}. To go on without them, run a worker with --accept-gaps"
                 )
@@ -160,7 +160,7 @@ class _Tenure:
         await self._loaded.wait()
         saved, saved_at, cost = self._beat.position, time.monotonic(), 0.0
         while True:
-            if not await self._thread.run(self._replica.tend):
+            if not await self._thread.run(self._replica.run_upkeep):
                 await asyncio.sleep(_TEND_SECONDS)
             is_old = time.monotonic() - saved_at > max(
                 _CHECKPOINT_SECONDS, cost / _CHECKPOINT_SHARE
@@ -214,9 +214,9 @@ class _Tenure:
             await self._send(await self._thread.run(self._replica.statuses))
 
 
-def _portions(messages: list[Message]) -> Iterator[list[Message]]:
+def _portions(messages: list[OutgoingMessage]) -> Iterator[list[OutgoingMessage]]:
     """A reply that is too large for a record is left out, as one too large for a broker is."""
-    some, size = list[Message](), 0
+    some, size = list[OutgoingMessage](), 0
     for message in messages:
         own = 2 * len(message.payload.encode()) + 1000
         if some and size + own > RECORD_BYTES:

@@ -11,7 +11,7 @@ MOST_DOTS = 3  # as in an IPv4 address
 _WIDENED = 3  # wildcards of one filter
 
 
-class Dots:
+class DottedTopics:
     """Subscribes to the topics that such names turn into, and puts the dots back."""
 
     def __init__(self, filters: Sequence[str], *, split: bool) -> None:

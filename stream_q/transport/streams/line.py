@@ -37,7 +37,7 @@ class _Append(NamedTuple):
     confirmed: asyncio.Event
 
 
-class Line(Client):  # type: ignore[misc]
+class NodeConnection(Client):  # type: ignore[misc]
     def __init__(self, cluster: Cluster, node: Node, failed: Callable[[str], None]) -> None:
         super().__init__(
             *node,

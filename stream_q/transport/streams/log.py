@@ -13,7 +13,7 @@ from rstream.connection import ConnectionClosed
 from stream_q.core.errors import StreamQError
 from stream_q.transport.errors import Refused, Unreachable
 from stream_q.transport.streams.cluster import Cluster, Node
-from stream_q.transport.streams.line import Entry, Line
+from stream_q.transport.streams.line import Entry, NodeConnection
 from stream_q.transport.tasks import heeding_cancellation
 
 RECORD_BYTES = 900_000  # in one append
@@ -35,7 +35,9 @@ class Empty(Unreachable):
 class Reader:
     """Of a stream that is not empty."""
 
-    def __init__(self, log: "Log", stream: str, line: Line, number: int, start: int) -> None:
+    def __init__(
+        self, log: "StreamLog", stream: str, line: NodeConnection, number: int, start: int
+    ) -> None:
         self._log, self._stream, self._line, self._number = log, stream, line, number
         self._queue, self._next = line.chunks[number], start
         self._held: list[Entry] = []
@@ -87,12 +89,12 @@ class Seat:
             await self._changed.wait()
 
 
-class Log:
+class StreamLog:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self._lines: list[Line] = []
+        self._lines: list[NodeConnection] = []
         self._leaders: dict[str, Node] = {}
-        self._publishing: dict[str, Line] = {}
+        self._publishing: dict[str, NodeConnection] = {}
         self._locks: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._failure, self._failed = "", asyncio.Event()
 
@@ -162,7 +164,7 @@ class Log:
         credit: int,
         group: Mapping[str, str] | None = None,
         seat: Seat | None = None,
-    ) -> AsyncIterator[tuple[Line, int]]:
+    ) -> AsyncIterator[tuple[NodeConnection, int]]:
         kind, offset = (
             (OffsetType.OFFSET, start) if isinstance(start, int) else (_STARTS[start], None)
         )
@@ -191,7 +193,7 @@ class Log:
                 await line.declare_publisher(stream, None, number)
                 self._publishing[stream] = line
 
-    async def _line_for(self, stream: str) -> Line:
+    async def _line_for(self, stream: str) -> NodeConnection:
         if stream not in self._leaders:
             leader, replicas = await self._lines[0].query_leader_and_replicas(stream)
             nodes = [Node(each.host, each.port) for each in (leader, *replicas)]
@@ -203,8 +205,8 @@ class Log:
             )
             return found or await self._connect(node)
 
-    async def _connect(self, node: Node) -> Line:
-        line = Line(self.cluster, node, self._fail)
+    async def _connect(self, node: Node) -> NodeConnection:
+        line = NodeConnection(self.cluster, node, self._fail)
         try:
             await line.greet()
         except BaseException:
@@ -262,9 +264,9 @@ class Log:
 
 
 @asynccontextmanager
-async def connect(cluster: Cluster) -> AsyncIterator[Log]:
+async def connect(cluster: Cluster) -> AsyncIterator[StreamLog]:
     """To the first node that answers. Raises Unreachable or Refused."""
-    log = Log(cluster)
+    log = StreamLog(cluster)
     try:
         for tries_left in reversed(range(len(cluster.nodes))):
             try:

@@ -70,14 +70,14 @@ def excerpt(item: object) -> str:
     return json.dumps(item, default=str)[: limits.REJECT_BYTES]
 
 
-class Shape(NamedTuple):
+class RowSchema(NamedTuple):
     """The settings that decide how a table's transitions are read."""
 
     fields: tuple[tuple[str, str], ...] = ()
     bins: tuple[Bin, ...] = ()
 
     @classmethod
-    def of(cls, settings: Settings) -> "Shape":
+    def of(cls, settings: Settings) -> "RowSchema":
         return cls(settings.fields, settings.bins)
 
     def row(self, item: object) -> Transition:
@@ -188,9 +188,9 @@ def root_of(path: str, names: Sequence[str]) -> str | None:
     return path if path in names else next((n for n in names if path.startswith(f"{n}.")), None)
 
 
-def _keys(names: tuple[str, ...], shape: Shape) -> Keys:
-    binned = tuple(each.field for each in shape.bins)
-    paths = recognise(names, dict(shape.fields), binned)
+def _keys(names: tuple[str, ...], schema: RowSchema) -> Keys:
+    binned = tuple(each.field for each in schema.bins)
+    paths = recognise(names, dict(schema.fields), binned)
     if "state" not in paths:  # a reading's fields may be nested, or partly missing
         for field, path in {
             "state": binned,

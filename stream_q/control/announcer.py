@@ -8,7 +8,7 @@ from stream_q.control.orders import Verdict
 _NEWS_SECONDS = 1.0  # between two notices of who stands behind one and the same action
 
 
-class Teller:
+class Announcer:
     """By the wall clock it tells of each decision and each change. A plant in lock-step expects
     one answer to each tick of its clock, and no others.
     """
@@ -24,6 +24,10 @@ class Teller:
         self.verdict = self.told = Verdict(None, None, "nothing has been decided yet")
         self.unanswered_ticks = 0
         self._news_at = LONG_AGO
+
+    @property
+    def quiet_until(self) -> float:
+        return self._news_at + _NEWS_SECONDS
 
     def offer(self, verdict: Verdict, now: float) -> None:
         """Between decisions."""
