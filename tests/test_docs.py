@@ -19,11 +19,13 @@ SLOW_GUIDES = ["queries", "equipment", "devices"]
 EXTRAS = {"queries": "matplotlib", "gymnasium": "gymnasium"}
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```(?:\n\n```text( varies)?\n(.*?)```)?", re.S)
 NUMBER = re.compile(r"[-+]?\d([\d.,:-]*\d)?(e-\d+)?")
+BY_CHANCE = re.compile(r"(?<= )(-(?= |$)|[kM]B|less|more|heat,|idle,|O(N|FF), by .*)")
 
 
 def outline(text):
-    """Each line without its numbers, and the spaces that pad them."""
-    return [" ".join(NUMBER.sub("#", line).split()) for line in text.splitlines() if line]
+    """Each line without its numbers, what they decide, and the spaces that pad them."""
+    lines = (BY_CHANCE.sub("#", NUMBER.sub("#", line)) for line in text.splitlines())
+    return [" ".join(line.split()) for line in lines if line]
 
 
 @pytest.fixture

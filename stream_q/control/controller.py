@@ -59,7 +59,7 @@ class Controller:
         self._is_resuming = True
         self._early_reports: list[Label | None] = []
         self._due = self._open_until = self._idle_until = LONG_AGO
-        self._idle_while = self.halted, self.has_advisor
+        self._idle_while: tuple[str | None, bool] = None, False  # `halted` and `has_advisor`
         self._questions: deque[StepEnd] = deque()
         self._steps = 0
         self._sent_in_step = -1
