@@ -17,7 +17,6 @@ import numpy as np
 
 from stream_q import query
 from stream_q.store import database, journal
-from stream_q.store.live import current
 from tests.support.processes import ROOT, TUNED, Mosquitto, Process
 from tests.support.wire import TOPIC, send
 
@@ -131,7 +130,8 @@ class Bench:
             with self.learner(broker, *options) as first:
                 first.stop()
             send(broker.port, payloads, topic)
-            send(broker.port, [[0, 0, 0, 0, 0]], "stream-q/last/transitions")
+            state = [0, 0] if BINS[0] in options else 0
+            send(broker.port, [[state, 0, 0, state, 0]], "stream-q/last/transitions")
             filled = cpu_seconds(broker.popen.pid)
             with self.learner(broker, *options, fast=fast) as learner:
                 deadline = time.monotonic() + 600
@@ -152,7 +152,7 @@ class Bench:
         with database.reading(self.data) as db:
             if not db.find("last"):
                 return None
-            return float(journal.head(current(db, "last")).time - db.get("started"))
+            return float(journal.head(db.table("last")).time - db.get("started"))
 
 
 def ratio(samples: Samples, ours: str, theirs: str, figure: str = "per second") -> None:

@@ -4,7 +4,7 @@ import sys
 import time
 
 from stream_q.cli.main import main
-from stream_q.engine.upkeep import Upkeep
+from stream_q.jobs.upkeep import Upkeep
 
 take_turn = Upkeep.take_turn
 

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from stream_q.engine.live import LiveTable
 from stream_q.files.logs_in import no_progress
 from stream_q.jobs import passes
 from stream_q.jobs.editing import Editor
 from stream_q.jobs.retrain import retrain
 from stream_q.store import database, journal
-from stream_q.store.live import LiveTable
 from stream_q.store.replay import Replay
 
 data, fast = Path(sys.argv[1]), sys.argv[2] == "fast"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_EXACT = 2**53  # whole numbers from here on may not survive as floats
+EXACT = 2**53  # whole numbers from here on may not survive as floats
 _SEQUENCES = {list, tuple}
 
 
@@ -52,7 +52,7 @@ class Column:
         columns = [each.coded() for each in columns]
         codes, size = np.zeros(len(columns[0]), np.int64), 1
         for each in columns:
-            if size * len(each.distinct) >= _EXACT:
+            if size * len(each.distinct) >= EXACT:
                 codes, size = cls(codes).coded().numbers, len(codes)
             codes, size = codes * len(each.distinct) + each.numbers, size * len(each.distinct)
         joint = cls(codes).coded()
@@ -106,7 +106,7 @@ class Column:
 
 
 def _are_exact(numbers: NDArray[np.float64]) -> bool:
-    return not (np.abs(numbers) >= _EXACT).any()
+    return not (np.abs(numbers) >= EXACT).any()
 
 
 def _unique(numbers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:

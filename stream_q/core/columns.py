@@ -1,9 +1,8 @@
 """Valid transitions by column, which every form of message and file is decoded to."""
 
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, starmap
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -13,11 +12,6 @@ from numpy.typing import NDArray
 from stream_q.core.column import Column
 from stream_q.core.labels import Label
 from stream_q.core.transitions import DONE, TRUNCATED, Transition, make_transition
-
-# Packing is the quickest way from rows of whole-number labels, and fails for any other row.
-_WHOLE = np.dtype([("", "q"), ("", "q"), ("", "d"), ("", "q"), ("", "q")])
-_pack_whole = struct.Struct("qqdqq").pack
-_CACHED = 1000  # as many as stay in the processor's cache while they are packed
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +38,6 @@ class Columns(Sequence[Transition]):
     def of(cls, rows: Sequence[Transition], *, are_readings: bool) -> "Columns":
         if isinstance(rows, Columns):
             return rows
-        if not are_readings and (whole := cls._of_whole_numbers(rows)):
-            return whole
         states, actions, rewards, following, done = (
             list(map(itemgetter(place), rows)) for place in range(5)
         )
@@ -62,19 +54,6 @@ class Columns(Sequence[Transition]):
         fields = map(Column.of, zip(*both, strict=True)) if are_readings else [Column.coding(both)]
         taken = Column.coding(actions)
         return cls([*fields], are_readings, has_next, taken, np.array(rewards, float), ends, legal)
-
-    @classmethod
-    def _of_whole_numbers(cls, rows: Sequence[Transition]) -> "Columns | None":
-        parts = (rows[at : at + _CACHED] for at in range(0, len(rows), _CACHED))
-        try:
-            packed = b"".join([b"".join(starmap(_pack_whole, part)) for part in parts])
-        except struct.error:
-            return None
-        records = np.frombuffer(packed, _WHOLE)
-        states, actions, rewards, following, ends = (records[f"f{place}"] for place in range(5))
-        both = Column(np.column_stack((states, following)).ravel())
-        has_next = np.ones(len(rows), bool)
-        return cls([both], False, has_next, Column(actions), rewards, ends.astype(np.uint8))
 
     def __len__(self) -> int:
         return len(self.rewards)

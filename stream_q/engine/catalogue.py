@@ -6,9 +6,9 @@ from dataclasses import replace
 from stream_q.core.labels import check_name
 from stream_q.core.settings import Options, Settings, TableOptions
 from stream_q.engine.config import EngineConfig
+from stream_q.engine.live import LiveTable
 from stream_q.store import journal, labels
 from stream_q.store.database import Database, Stored
-from stream_q.store.live import LiveTable
 
 
 class Catalogue:

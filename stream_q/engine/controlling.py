@@ -11,10 +11,10 @@ from stream_q.core.transitions import Transition
 from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import Controlled
 from stream_q.engine.feed import Feed, RawMessage
+from stream_q.engine.live import LiveTable
 from stream_q.engine.outputs import Advised, Notice
 from stream_q.store import signals
 from stream_q.store.commit import Signals
-from stream_q.store.live import LiveTable
 
 SENDER = "control"
 _MOST_STEPS = 100_000

@@ -8,12 +8,12 @@ from stream_q.core.settings import Settings
 from stream_q.core.sources import Source
 from stream_q.engine.catalogue import Catalogue
 from stream_q.engine.feed import Feed, FeedContext
+from stream_q.engine.live import LiveTable
 from stream_q.engine.outputs import Notice, Outputs, Reply
 from stream_q.methods.rule import Compiler
-from stream_q.store import log, senders
-from stream_q.store.commit import Commit, Deferred, NewTable, Position, Reject
+from stream_q.store import senders
+from stream_q.store.commit import Commit, NewTable, Position, Reject
 from stream_q.store.database import Database, Stored
-from stream_q.store.live import LiveTable
 
 
 class Draft:
@@ -21,8 +21,7 @@ class Draft:
         self._db, self._catalogue, self._config = db, catalogue, catalogue.config
         self._commit, self.find = Commit(time), catalogue.find
         self.outputs = Outputs([], [], [], [])
-        self.touched: dict[str, LiveTable] = {}  # which may be ahead of the disk
-        self.feeds: dict[str, Feed] = {}
+        self.feeds: dict[str, Feed] = {}  # whose tables may be ahead of the disk
         self._free_cells = self._config.max_cells - catalogue.cells
         advice = f"raise {self._config.spell('max_cells')}"
         self._strays: dict[str, Source] = {}
@@ -32,10 +31,9 @@ class Draft:
         self._next_id, self._began = 0, time
 
     def feed(self, name: str) -> Feed | None:
-        """For a table that exists, and with all that was deferred learned."""
+        """For a table that exists."""
         feed = self.feeds.get(name)
         if feed is None and (live := self._catalogue.find(name)):
-            self.touched[name] = live
             feed = self.feeds[name] = Feed(live, self._shared)
         return feed
 
@@ -44,8 +42,8 @@ class Draft:
         live = self._catalogue.find(name)
         return live.settings if live else self._catalogue.settings_for_new(name)
 
-    def check_new(self, name: str) -> Settings:
-        """The settings of a new table. Raises ValueError if there can be none of that name."""
+    def propose(self, name: str, time: float) -> Feed:
+        """A new table that exists only if `adopt` follows. Raises ValueError if it cannot be."""
         settings, config = self._catalogue.settings_for_new(name), self._config
         if self._catalogue.count + len(self._commit.new_tables) >= config.max_tables:
             advice = f"raise {config.spell('max_tables')}"
@@ -54,46 +52,23 @@ class Draft:
             raise ValueError(
                 f"its declared states have too many cells: {self._shared.cells_advice}"
             )
-        return settings
-
-    def propose(self, name: str, time: float) -> Feed:
-        """A new table that exists only if `adopt` follows. Raises as `check_new` does."""
-        return Feed(self._blank(name, self.check_new(name), time), self._shared)
+        self._next_id = self._next_id or self._db.next_table_id()
+        live = LiveTable(Stored(self._db, self._next_id, name), settings)
+        self._began = live.stamp(time)
+        return Feed(live, self._shared)
 
     def adopt(self, feed: Feed, start: Settings) -> None:
-        self._register(feed.live, start)
-        self.feeds[feed.live.name] = feed
+        name, follows = feed.live.name, self._config.many_tables and not start.control
+        self._commit.new_tables.append(
+            NewTable(self._next_id, name, Start(start), self._began, follows)
+        )
+        self.feeds[name], self._catalogue.open[name] = feed, feed.live
+        self._next_id += 1
 
     def open_new(self, name: str, time: float) -> Feed:
         feed = self.propose(name, time)
         self.adopt(feed, feed.live.settings)
         return feed
-
-    def create(self, name: str, settings: Settings, time: float) -> LiveTable:
-        self._register(live := self._blank(name, settings, time), settings)
-        return live
-
-    def _blank(self, name: str, settings: Settings, time: float) -> LiveTable:
-        self._next_id = self._next_id or self._db.next_table_id()
-        live = LiveTable(Stored(self._db, self._next_id, name), settings)
-        self._began = live.stamp(time)
-        return live
-
-    def _register(self, live: LiveTable, start: Settings) -> None:
-        follows = self._config.many_tables and not start.control
-        self._commit.new_tables.append(
-            NewTable(self._next_id, live.name, Start(start), self._began, follows)
-        )
-        self.touched[live.name] = self._catalogue.open[live.name] = live
-        self._next_id += 1
-
-    def has_ample_room(self, width: int) -> bool:
-        """Whether there would be room even if all that the log can defer brought new states."""
-        return self._shared.free_cells > 2 * log.MOST_DEFERRED * width
-
-    def defer(self, live: LiveTable, deferred: Deferred) -> None:
-        self._commit.deferred.append(deferred)
-        self.touched[live.name] = live
 
     def abandon(self, feed: Feed) -> None:
         """A proposed table got no valid transition. Bad ones still use up their numbers."""
@@ -139,7 +114,7 @@ class Draft:
 
     def drop(self) -> None:
         """The commit failed. Its tables are read from disk again when they are next needed."""
-        self._catalogue.close(self.touched)
+        self._catalogue.close(self.feeds)
 
 
 def _stray(db: Database, new: dict[str, Source], table: str, name: str) -> senders.Sender | None:

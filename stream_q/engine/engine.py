@@ -9,7 +9,7 @@ from stream_q.core.errors import UsageError
 from stream_q.core.events import SettingsChanged
 from stream_q.core.policy import Choice
 from stream_q.core.settings import TableOptions
-from stream_q.engine import admit, defer, requests
+from stream_q.engine import admit, requests
 from stream_q.engine.catalogue import Catalogue
 from stream_q.engine.config import EngineConfig
 from stream_q.engine.controlling import Advisors
@@ -29,7 +29,6 @@ from stream_q.engine.envelopes import (
 )
 from stream_q.engine.outputs import Outputs
 from stream_q.engine.steps import CommitStep, Watcher, unwatched
-from stream_q.engine.upkeep import Upkeep
 from stream_q.methods import pace
 from stream_q.methods.rule import Compiler
 from stream_q.store import guards, signals, writer
@@ -58,33 +57,26 @@ class Engine:
         self._unsolved: dict[str, None] = {}  # plans that may be behind their counts
         self._advisors = Advisors()
         self.unnamed: list[str] = []  # tables that kept their own settings
+        self.changed: dict[str, None] = {}  # tables, until `Upkeep` takes note of them
+        self.remembered = 0  # senders and deliveries, likewise
         with db.transaction():
-            writer.file_all(db)
-            self._catalogue = Catalogue(db, config)
-        self.upkeep = Upkeep(db, self._catalogue, self._drafting)
+            self.catalogue = Catalogue(db, config)
         with self._drafting(time) as draft:
             writer.write(
                 db,
                 draft.finish(self._open_tables(draft, time) if config.opens_tables else Position()),
             )
-            for live in draft.touched.values():
+            for live in (feed.live for feed in draft.feeds.values()):
                 live.follow_method()
                 # So that even the first answer has values behind it.
                 if len(live.table.method.outcomes or ()) > _QUICK_OUTCOMES:
                     live.table.method.think(live.table.visits)
-        self.upkeep.review()
 
     def process(self, envelopes: Sequence[Envelope], position: Position) -> Outputs:
         """Steps 1 to 4 of `docs/durability.md`. The outputs are then true, and may be sent."""
         with self._drafting(envelopes[-1].time if envelopes else 0.0) as draft:
-            deferrable = defer.candidates(envelopes)
             for envelope in envelopes:
-                if not (
-                    type(envelope) is Transitions
-                    and envelope.table in deferrable
-                    and defer.defer(draft, envelope)
-                ):
-                    self._take(draft, envelope)
+                self._take(draft, envelope)
             self._passed(CommitStep.ADMITTED)
             self._consider_compiling(draft, envelopes)
             commit = draft.finish(position)
@@ -105,8 +97,8 @@ class Engine:
         draft = None
         try:
             with self._db.transaction():
-                self._catalogue.catch_up()
-                draft = Draft(self._db, self._catalogue, self._compiler, time)
+                self.catalogue.catch_up()
+                draft = Draft(self._db, self.catalogue, self._compiler, time)
                 yield draft
         except BaseException:
             if draft:
@@ -115,15 +107,13 @@ class Engine:
         draft.settle()
 
     def _note_changes(self, draft: Draft, deliveries: int) -> None:
-        changed = [name for name in draft.touched if name not in draft.feeds]  # by deferring
+        self.remembered += deliveries
         for name, feed in draft.feeds.items():
             if feed.changed:
-                changed.append(name)
-                self.upkeep.note_learned(feed.live, len(feed.touched))
+                self.changed[name] = self._unpublished[name] = None
+                self.remembered += len(feed.touched)
                 if not feed.live.table.method.is_solved or feed.is_reconfigured:
                     self._unsolved[name] = None
-        self._unpublished |= dict.fromkeys(changed)
-        self.upkeep.note_commit(changed, deliveries)
 
     def _take(self, draft: Draft, envelope: Envelope) -> None:
         match envelope:
@@ -163,7 +153,7 @@ class Engine:
 
     def _open_tables(self, draft: Draft, time: float) -> Position:
         """Give the tables that exist their settings, and create those that are named."""
-        config, catalogue = self._config, self._catalogue
+        config, catalogue = self._config, self.catalogue
         for stored in self._db.tables():
             if config.serves(stored.name) and (feed := draft.feed(stored.name)):
                 options = catalogue.options_for(feed.live)
@@ -196,7 +186,7 @@ class Engine:
     def unsolved_table(self) -> str | None:
         """A table whose plan is behind its counts."""
         for name in list(islice(self._unsolved, _STATUSES_PER_TURN)):
-            live = self._catalogue.open.get(name)
+            live = self.catalogue.open.get(name)
             if live and not live.table.method.is_solved:
                 return name
             del self._unsolved[name]
@@ -204,41 +194,32 @@ class Engine:
 
     def use(self, options: TableOptions) -> None:
         """For the tables that are created from now on."""
-        self._catalogue.use(options)
-
-    def reopen(self, table: str) -> None:
-        """What was deferred for it has been learned in the store."""
-        self._catalogue.close([table])
+        self.catalogue.use(options)
 
     def forget(self, table: str) -> None:
         """It was changed or deleted in the store, so it is read again."""
-        self._catalogue.close([table])
-        self._catalogue.recount()
-
-    def has_had_controllers(self) -> bool:
-        has_signals = self._db.sql.execute("SELECT 1 FROM signals LIMIT 1").fetchone()
-        return bool(has_signals or self._db.get(guards.GUARDED))
+        self.catalogue.close([table])
+        self.catalogue.recount()
 
     def has_heard(self, table: str, origin: str) -> bool:
         """Whether a table has had plain messages from there."""
         with self._db.transaction():
-            live = self._catalogue.find(table)
+            live = self.catalogue.find(table)
             return bool(live and live.sender(admit.plain_sender(origin)))
 
-    def republish(self) -> None:
-        self._unpublished = dict.fromkeys(self._catalogue.open)
+    def republish(self, table: str | None = None) -> None:
+        """The status of one table, or of all."""
+        self._unpublished |= dict.fromkeys([table] if table else self.catalogue.open)
 
     def statuses(self) -> list[models.Status]:
         """The counters of some tables that changed since they were last asked for."""
-        self._unpublished |= self.upkeep.take_refreshed()
         names = list(islice(self._unpublished, _STATUSES_PER_TURN))
         shared = {name: self._db.get(name, 0) for name in FOLDER_COUNTERS if names}
         found = []
         for name in names:
             del self._unpublished[name]
-            if live := self._catalogue.open.get(name):
-                tail = self._db.log.tails.get(live.stored.id)
-                applied, episodes, states, *_ = tail.tally(live.tally) if tail else live.tally
+            if live := self.catalogue.open.get(name):
+                applied, episodes, states, *_ = live.tally
                 counts: dict[str, object] = {"episodes": episodes, "states": states}
                 counts |= live.figures._asdict() | {
                     "applied": applied,

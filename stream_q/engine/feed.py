@@ -21,13 +21,13 @@ from stream_q.core.policy import Choice, RandomDraws
 from stream_q.core.settings import Options
 from stream_q.core.sources import Source
 from stream_q.core.transitions import FEW, Transition
+from stream_q.engine.live import LiveTable
 from stream_q.engine.outputs import Notice, Reply
 from stream_q.methods import pace
 from stream_q.methods.health import growth_hint
 from stream_q.methods.rule import Compiler
 from stream_q.store import ignored, log, senders
 from stream_q.store.commit import Change, Commit, Reject, Signals
-from stream_q.store.live import LiveTable
 from stream_q.store.senders import Sender
 from stream_q.wire import models
 from stream_q.wire.schema import Bad, RowSchema, excerpt
@@ -82,9 +82,7 @@ class Feed:
         self.received = 0
         self._raw_messages: list[tuple[int, RawMessages]] = []  # with where in `waiting` they begin
         self._runs: list[Run] = []
-        cells = live.cells
-        self._changes = live.learn_deferred(shared.compiler)
-        shared.free_cells -= live.cells - cells
+        self._changes: list[Change] = []
         self.touched: dict[str, Sender] = {}
         self.rejects: list[Reject] = []
         self.owed: dict[str, DueReceipt] = {}

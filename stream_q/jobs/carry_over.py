@@ -20,7 +20,6 @@ from stream_q.jobs import hidden
 from stream_q.jobs.relearn import Relearning, lesson_of, signals_up_to
 from stream_q.store import database, journal, signals
 from stream_q.store.database import RETRAIN_LOCK, Database, Stored
-from stream_q.store.live import current
 
 
 class Carried(NamedTuple):
@@ -83,7 +82,7 @@ def _replace(
 ) -> Carried:
     with database.holding(db, RETRAIN_LOCK), hidden.building(db):
         with db.transaction():
-            earlier = current(db, table) if db.find(table) else None
+            earlier = db.table(table) if db.find(table) else None
             head = journal.head(earlier) if earlier else None
         with database.reading(db.folder) as view:
             original = view.find(table)

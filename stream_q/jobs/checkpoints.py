@@ -9,7 +9,6 @@ from stream_q.jobs.prune import cut_history
 from stream_q.store import database, figures, journal, transplant, writer
 from stream_q.store.commit import FOLDER_COUNTERS
 from stream_q.store.database import Database
-from stream_q.store.live import current
 
 
 def untrimmed(db: Database) -> list[str]:
@@ -20,14 +19,11 @@ def untrimmed(db: Database) -> list[str]:
     ]
 
 
-def trim(db: Database, names: Sequence[str]) -> list[str]:
-    """Prune all their history. Returns those that an engine has to open again."""
+def trim(db: Database, names: Sequence[str]) -> None:
+    """Prune all their history."""
     with db.transaction():
-        existing = [stored for name in names if (stored := db.find(name))]
-        behind = [stored.name for stored in existing if stored.has_deferred]
-        for stored in existing:
-            cut_history(current(db, stored.name), journal.head(stored))
-    return behind
+        for stored in filter(None, map(db.find, names)):
+            cut_history(stored, journal.head(stored))
 
 
 def pack(db: Database) -> bytes:
@@ -44,9 +40,7 @@ def unpack(
         Path(scratch, database.FILE).write_bytes(zlib.decompress(checkpoint))
         with database.writing(Path(scratch)) as source, source.unsynced():
             with source.transaction():
-                tables = [
-                    current(source, each.name) for each in source.tables() if belongs(each.name)
-                ]
+                tables = [each for each in source.tables() if belongs(each.name)]
                 writer.file_all(source)
             with db.transaction():
                 for stored in db.tables():

@@ -6,7 +6,6 @@ from typing import TypedDict
 
 from stream_q.store import database, journal, writer
 from stream_q.store.database import RETRAIN_LOCK, WRITER_LOCK, Stored
-from stream_q.store.live import current
 
 
 class Dropped(TypedDict):
@@ -24,7 +23,7 @@ def drop(
         doomed = [db.table(name) for name in dict.fromkeys(names)]
         doomed += [each for each in db.tables() if empty and each not in doomed and _is_empty(each)]
         with db.transaction():
-            count = sum(journal.head(current(db, each.name)).applied for each in doomed)
+            count = sum(journal.head(each).applied for each in doomed)
         dropped = Dropped(tables=[each.name for each in doomed], transitions=count, freed_bytes=0)
         if not doomed or not agree(dropped):
             return Dropped(tables=[], transitions=0, freed_bytes=0)
@@ -41,4 +40,4 @@ def drop(
 
 def _is_empty(stored: Stored) -> bool:
     labelled = stored.run("SELECT 1 FROM labels WHERE table_id = ? LIMIT 1").fetchone()
-    return not (labelled or stored.has_deferred) and not journal.head(stored).applied
+    return not labelled and not journal.head(stored).applied

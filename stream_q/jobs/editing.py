@@ -7,7 +7,8 @@ from stream_q.core.errors import StreamQError
 from stream_q.core.events import Event, Passes, SettingsChanged, Start, replaces_values
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
-from stream_q.engine.upkeep import refresh
+from stream_q.engine.live import LiveTable
+from stream_q.jobs.upkeep import refresh
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.plan import TOO_MANY
 from stream_q.methods.rule import Compiler
@@ -16,7 +17,6 @@ from stream_q.store import entries, labels, lineage, planning, replay, saving, s
 from stream_q.store.commit import Change, Commit, NewTable
 from stream_q.store.database import Database, Stored
 from stream_q.store.entries import Landmark
-from stream_q.store.live import LiveTable
 
 
 class Editor:

@@ -7,8 +7,9 @@ from typing import NotRequired, TypedDict
 from stream_q.core.errors import StreamQError
 from stream_q.core.events import Moment, Passes, Start
 from stream_q.core.labels import listing
-from stream_q.engine.upkeep import refresh
+from stream_q.engine.live import LiveTable
 from stream_q.jobs.renumber import forget_unused_states
+from stream_q.jobs.upkeep import refresh
 from stream_q.store import (
     database,
     entries,
@@ -26,7 +27,6 @@ from stream_q.store import (
 from stream_q.store.database import RETRAIN_LOCK, WRITER_LOCK, Stored
 from stream_q.store.entries import Place
 from stream_q.store.errors import WriteFailed
-from stream_q.store.live import LiveTable, current
 from stream_q.store.moments import When
 
 _TRANSITION_BYTES = 30
@@ -50,7 +50,7 @@ def prune(data: Path, table: str, before: When, agree: Callable[[Pruned], bool])
     # A retrain that is running reads the history.
     with database.writing(data, hold=[WRITER_LOCK, RETRAIN_LOCK], freeing=True) as db:
         with db.transaction():
-            size, stored = db.size(), current(db, table)
+            size, stored = db.size(), db.table(table)
         moment = _prunable(stored, moments.resolve(stored, before))
         _refuse_tags(stored, moment)
         account, cuts = _account(stored, moment), journal.first(stored).precedes(moment)

@@ -34,7 +34,6 @@ from stream_q.store.database import Database, Stored
 from stream_q.store.entries import Landmark
 from stream_q.store.journal import Stretch
 from stream_q.store.lineage import Span
-from stream_q.store.live import current
 
 _WINDOW = 100_000
 _INHERITED = "It starts from stored values, as the journal does not reach back to zeros."
@@ -64,7 +63,7 @@ def retrain(
     options = passes.with_method(options)
     with database.writing(data, hold=[database.RETRAIN_LOCK]) as db, hidden.building(db):
         with database.reading(data) as view:
-            original = current(view, table)
+            original = view.table(table)
             if view.find(into):
                 raise StreamQError(f"Table {into!r} exists. Choose another name for --into.")
             _check_room(view, original, max_cells)
@@ -170,7 +169,7 @@ def _read(
     after = span.origin.moment
     while after.precedes(span.upto):
         with database.reading(data) as view:
-            original, end, items = current(view, table), span.upto, []
+            original, end, items = view.table(table), span.upto, []
             if after.applied + _WINDOW < end.applied:
                 end = journal.at_count(original, after.applied + _WINDOW)
                 mark = next(journal.landmarks(original, end))

@@ -8,12 +8,12 @@ import numpy as np
 
 from stream_q.core.errors import StreamQError
 from stream_q.core.events import Moment, Rollback
+from stream_q.engine.live import LiveTable
 from stream_q.jobs.editing import Editor
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.table import Table
 from stream_q.store import database, journal, labels, moments, planning, replay
 from stream_q.store.database import Stored
-from stream_q.store.live import LiveTable, current
 from stream_q.store.moments import When
 
 
@@ -26,7 +26,7 @@ class RolledBack(TypedDict):
 
 def rollback(data: Path, table: str, to: When) -> RolledBack:
     with database.writing(data) as db, db.transaction():
-        stored = current(db, table)
+        stored = db.table(table)
         moment, undo = moments.resolve(stored, to), moments.spell(stored, journal.head(stored))
         values = replay.table_at(stored, moment)
         _restore(LiveTable.open(stored), moment, values, _counted_at(stored, moment))

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from stream_q.store import database, moments
-from stream_q.store.live import current
 from stream_q.store.moments import When
 
 
 def tag(data: Path, table: str, name: str, at: When = None) -> int:
     """Returns the moment's count."""
     with database.writing(data, hold=()) as db, db.transaction():
-        stored = current(db, table)
+        stored = db.table(table)
         moment = moments.resolve(stored, at)
         moments.add_tag(stored, name, moment)
         return moment.applied
@@ -19,4 +18,4 @@ def tag(data: Path, table: str, name: str, at: When = None) -> int:
 def untag(data: Path, table: str, name: str) -> None:
     """A tag may stand in the way of a prune, so this works on a full disk too."""
     with database.writing(data, hold=(), freeing=True) as db, db.transaction():
-        moments.delete_tag(current(db, table), name)
+        moments.delete_tag(db.table(table), name)

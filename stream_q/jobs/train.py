@@ -19,6 +19,7 @@ from stream_q.core.labels import Label, check_name, listing, order, printable
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Options, Settings, for_messages
 from stream_q.engine.catalogue import cells_in
+from stream_q.engine.live import LiveTable
 from stream_q.files.logs_in import Account, Log, Progress, no_progress
 from stream_q.files.tables import Export
 from stream_q.jobs import passes as further
@@ -30,7 +31,6 @@ from stream_q.methods.health import growth_hint
 from stream_q.methods.table import Table
 from stream_q.store import database, journal, trained, writer
 from stream_q.store.commit import Commit
-from stream_q.store.live import LiveTable, current
 from stream_q.wire.schema import RowSchema
 
 
@@ -74,7 +74,7 @@ def train(
             raise UsageError(
                 f"--from starts a new table, but {table!r} exists. Use another --table."
             )
-        live = LiveTable.open(current(db, table)) if stored else None
+        live = LiveTable.open(db.table(table)) if stored else None
         if known := live or start:
             settings = known.settings.continued(options, table)
         states = live.states if live else Numbering(start.states if start else (), settings.states)

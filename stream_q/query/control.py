@@ -16,7 +16,6 @@ from stream_q.core.labels import Label
 from stream_q.core.signals import NOBODY, ActionReport, Command, Reading, Signal, Step
 from stream_q.store import database, journal, lineage, moments, signals
 from stream_q.store.database import Stored
-from stream_q.store.live import current
 from stream_q.store.moments import When
 
 _MOST_STEPS = 200_000
@@ -64,7 +63,7 @@ def timeline(
 ) -> Timeline:
     """The last hours up to a moment, thinned where there is very much."""
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         moment = moments.resolve(stored, at)
         inputs = {each.name: each for each in journal.settings_at(stored, moment).inputs}
         recent: list[Signal] = []
@@ -152,7 +151,7 @@ def days(
 ) -> list[DayReward]:
     """A controller's reward per day; none for another table."""
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         moment = moments.resolve(stored, at)
         control = journal.settings_at(stored, moment).control
         return days_at(stored, moment, control, most) if control else []

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from stream_q.store import database, episodes, journal, moments
 from stream_q.store.figures import RECENT_EPISODES, RECENT_STEPS, step_reward
-from stream_q.store.live import current
 from stream_q.store.moments import When
 
 
@@ -23,7 +22,7 @@ def curves(
 ) -> Curves:
     """At most `points` evenly spaced episodes, the last one among them."""
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         start, stop = journal.first(stored).applied, moments.resolve(stored, at).applied
         finished, total = episodes.between(stored, start, stop), episodes.count(stored, stop)
     count = len(finished)
@@ -49,7 +48,7 @@ def rewards(
     data: Path | str = "stream-q-data", table: str = "default", at: When = None, points: int = 200
 ) -> Rewards:
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         start, stop = journal.first(stored).applied, moments.resolve(stored, at).applied
         window = min(max((stop - start) // 20, 1), RECENT_STEPS)
         ends = np.linspace(stop, start + window, min(points, stop - start)).astype(np.int64)[::-1]

@@ -11,7 +11,6 @@ from stream_q.core.labels import Label
 from stream_q.core.policy import best_actions
 from stream_q.query.table import TableAt
 from stream_q.store import database, moments
-from stream_q.store.live import current
 
 
 def open_side(data: Path, table: str, name: str) -> TableAt:
@@ -22,10 +21,10 @@ def open_side(data: Path, table: str, name: str) -> TableAt:
             name.isdecimal() or name == "now" or name in moments.tags(own)
         )
         if other and not is_moment:
-            stored, when = current(db, name), "now"
+            stored, when = db.table(name), "now"
         else:
             owner, _, when = name.rpartition("@")
-            stored = current(db, owner or table)
+            stored = db.table(owner or table)
         return TableAt(stored, moments.resolve(stored, when))
 
 

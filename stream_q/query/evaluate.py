@@ -26,7 +26,6 @@ from stream_q.methods.solver import best_cells
 from stream_q.methods.table import Table
 from stream_q.query import control, held_out, suspects
 from stream_q.store import database, journal, labels, moments, planning
-from stream_q.store.live import current
 from stream_q.store.moments import When
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ def evaluate(
 ) -> Evaluation:
     """From the table's own journal, or from another log. `docs/methods.md` explains each key."""
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         moment = moments.resolve(stored, at)
         settings = journal.settings_at(stored, moment)
         states = Numbering(labels.parse(labels.read(stored)))

@@ -17,7 +17,6 @@ from stream_q.files import logs_out as logs
 from stream_q.query.table import TableAt
 from stream_q.store import database, labels, lineage, moments
 from stream_q.store.database import Stored
-from stream_q.store.live import current
 from stream_q.store.moments import When
 
 _TABLE_WRITERS = tables.WRITERS | {
@@ -43,7 +42,7 @@ def export(
     if output is None and kind in ("npz", "parquet") and sys.stdout.isatty():
         raise UsageError(f"{kind} is a binary format. Name a file with --output.")
     with database.reading(data) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         moment = moments.resolve(stored, at)
         with _written(output) as file, _harmless(file) as out:
             if not transitions:

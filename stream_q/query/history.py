@@ -17,7 +17,6 @@ from stream_q.methods.table import Table
 from stream_q.query.table import find_state
 from stream_q.store import database, journal, labels, lineage, moments
 from stream_q.store.database import Stored
-from stream_q.store.live import current
 from stream_q.store.moments import When
 from stream_q.store.planning import table_at
 
@@ -82,7 +81,7 @@ def history(
     if limit < 1:
         raise UsageError("The limit must be at least 1.")
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         moment = moments.resolve(stored, at)
         settings = journal.settings_at(stored, moment)
         lines = labels.read(stored)

@@ -9,7 +9,6 @@ from stream_q.core.events import Moment, Rollback
 from stream_q.store import database, journal, moments
 from stream_q.store import rejects as stored_rejects
 from stream_q.store import snapshots as stored_snapshots
-from stream_q.store.live import current
 from stream_q.store.moments import When
 
 
@@ -21,7 +20,7 @@ def table_names(data: Path | str = "stream-q-data") -> list[str]:
 def moment(data: Path | str = "stream-q-data", table: str = "default", at: When = None) -> Moment:
     """The point in a table's journal that `at` names."""
     with database.reading(Path(data)) as db:
-        return moments.resolve(current(db, table), at)
+        return moments.resolve(db.table(table), at)
 
 
 def snapshots(
@@ -29,7 +28,7 @@ def snapshots(
 ) -> dict[str, Any]:
     """A table's landmarks up to a moment, oldest first: snapshots, tags and journal events."""
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         upto = moments.resolve(stored, at)
         return {
             "table": table,
@@ -70,7 +69,7 @@ def rejects(
     if limit < 1:
         raise UsageError("The limit must be at least 1.")
     with database.reading(Path(data)) as db:
-        stored = db.find(table) if at is None and db.get("unrouted") else current(db, table)
+        stored = db.find(table) if at is None and db.get("unrouted") else db.table(table)
         until = moments.resolve(stored, at).time + 0.001 if stored and at is not None else None
         return [
             {

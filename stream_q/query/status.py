@@ -10,7 +10,6 @@ from stream_q.query.control import days_at
 from stream_q.store import clock, database, figures, ignored, moments, signals
 from stream_q.store.commit import FOLDER_COUNTERS
 from stream_q.store.figures import Summary
-from stream_q.store.live import current
 from stream_q.store.moments import When
 
 _RATE_SECONDS = 60
@@ -34,7 +33,7 @@ def status(
 ) -> dict[str, Any]:
     """Counters and health; `docs/queries.md` explains each key."""
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         moment = moments.resolve(stored, at)
         now = time.time() if at is None else moment.time
         summary = figures.summary(stored, moment)

@@ -17,7 +17,6 @@ from stream_q.core.settings import Settings
 from stream_q.query.search import bins_of, folded
 from stream_q.store import database, journal, labels, moments, planning
 from stream_q.store.database import Stored
-from stream_q.store.live import current
 from stream_q.store.moments import When
 
 SORTS = ("state", "value", "visits", "margin")
@@ -28,7 +27,7 @@ def open_table(
 ) -> "TableAt":
     """Read a table as it is now, or at a transition count, time, age or tag."""
     with database.reading(Path(data)) as db:
-        stored = current(db, table)
+        stored = db.table(table)
         return TableAt(stored, moments.resolve(stored, at))
 
 

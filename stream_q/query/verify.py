@@ -11,7 +11,6 @@ from stream_q.methods.rule import Compiler
 from stream_q.store import database, episodes, journal, labels, replay, signals, snapshots
 from stream_q.store.database import Stored
 from stream_q.store.errors import Damaged
-from stream_q.store.live import current
 
 
 class Verified(TypedDict):
@@ -27,7 +26,7 @@ def verify(data: Path) -> list[Verified]:
         (verdict,) = db.sql.execute("PRAGMA main.quick_check(1)").fetchone()
         if verdict != "ok":
             raise Damaged(f"{data / database.FILE} is damaged ({verdict})")
-        return [_verify(current(db, stored.name)) for stored in db.tables()]
+        return [_verify(stored) for stored in db.tables()]
 
 
 def _verify(stored: Stored) -> Verified:

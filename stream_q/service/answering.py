@@ -25,7 +25,7 @@ class LearnerConnection(Connection[Dispatcher]):
     async def _open_parts(self, stack: AsyncExitStack) -> list[Part]:
         if self._listening:
             await first_of(self._listening.wait(), self._out.lost(), self._stop.wait())
-        if not await self._thread.run(self._recorder.engine.has_had_controllers):
+        if not await self._thread.run(self._recorder.has_had_controllers):
             return [self._answer]
         discovery = Discovery(self._controls, self._topics, self._session.name, self._out)
         link = await stack.enter_async_context(connect(self._out.broker, discovery.hear))

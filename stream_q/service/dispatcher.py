@@ -15,11 +15,13 @@ from stream_q.engine.envelopes import (
 )
 from stream_q.engine.outputs import Advised, Outputs
 from stream_q.engine.steps import Watcher, unwatched
+from stream_q.jobs.upkeep import Upkeep
 from stream_q.service.config import Config
 from stream_q.service.notices import Notices
 from stream_q.service.recorder import Recorder
 from stream_q.service.routing import Outgoing
 from stream_q.service.session import Resumed
+from stream_q.store import guards, signals
 from stream_q.store.commit import Position
 from stream_q.store.database import Database
 from stream_q.transport.mqtt.messages import Message
@@ -38,6 +40,7 @@ class Dispatcher(Recorder):
         self.engine = Engine(
             db, config.engine, time.time(), lambda step: watcher(step) if self._watching else None
         )
+        self._db, self.upkeep = db, Upkeep(db, self.engine, notices.show)
         if kept := self.engine.unnamed:
             log.info(
                 "These tables keep their own settings, as --table names none: %s.", listing(kept)
@@ -46,11 +49,14 @@ class Dispatcher(Recorder):
 
     def _store(self, envelopes: Sequence[Envelope], position: Position) -> Outputs:
         outputs = self.engine.process(envelopes, position)
-        self.needs_tending = self.engine.upkeep.urgent
+        self.needs_tending = self.upkeep.urgent
         return outputs
 
     def _has_heard(self, table: str, origin: str) -> bool:
         return self.engine.has_heard(table, origin)
+
+    def has_had_controllers(self) -> bool:
+        return bool(self._db.get(guards.GUARDED)) or signals.are_any(self._db)
 
     def _deliver(self, envelopes: list[Envelope], position: Position) -> list[Outgoing]:
         self._record_pending()
@@ -90,11 +96,8 @@ class Dispatcher(Recorder):
 
     def run_upkeep(self) -> bool:
         self._record_pending()
-        upkeep = self.engine.upkeep
-        more = upkeep.take_turn()
-        while upkeep.notices:
-            self._notices.show(upkeep.notices.pop(0))
-        self.needs_tending = upkeep.urgent
+        more = self.upkeep.take_turn()
+        self.needs_tending = self.upkeep.urgent
         if (
             not self.needs_tending
             and self._has_time_to_think()
@@ -103,11 +106,11 @@ class Dispatcher(Recorder):
             started = time.monotonic()
             self._process([ThinkingTime(time.time(), table)], Position())
             self._think_at = started + (time.monotonic() - started) / _PLANNING_SHARE
-            more |= upkeep.is_idle
+            more |= self.upkeep.is_idle
         return more
 
     def _has_time_to_think(self) -> bool:
-        return self.engine.upkeep.is_idle or time.monotonic() >= self._think_at
+        return self.upkeep.is_idle or time.monotonic() >= self._think_at
 
     def statuses(self) -> list[Outgoing]:
         return list(map(self.router.status, self.engine.statuses()))

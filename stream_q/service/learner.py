@@ -112,7 +112,7 @@ class Learner:
                 else:
                     dispatcher = await thread.run(self._open_tables, db)
                     await self._stay_connected(dispatcher, thread, None)
-                    await thread.run(dispatcher.engine.upkeep.finish)
+                    await thread.run(dispatcher.upkeep.finish)
 
     async def _control_and_learn(self, db: Database, thread: EngineThread) -> None:
         """The guards start first, as opening the tables can take long."""
@@ -134,7 +134,7 @@ class Learner:
             )
             await all_safe.wait()
             await equipment.flush(store)
-            await thread.run(dispatcher.engine.upkeep.finish)
+            await thread.run(dispatcher.upkeep.finish)
 
         await first_of(guard(), learn())
 

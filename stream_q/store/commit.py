@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stream_q.control.orders import Standing
+from stream_q.core.episodes import FINISHED
 from stream_q.core.events import Event, Start
 from stream_q.core.signals import Signal
 from stream_q.store.segments import Segment
@@ -31,6 +32,10 @@ class Tally(NamedTuple):
     labels: int = 0  # more than the states, after a rollback
     last_transition: float = 0.0
 
+    def after(self, segment: Segment, finished: bytes, states: int, labels: int) -> "Tally":
+        episodes = self.episodes + len(finished) // FINISHED.itemsize
+        return Tally(self.applied + segment.size, episodes, states, labels, segment.ended)
+
 
 TALLY = struct.Struct("<qqqqd")
 
@@ -54,17 +59,6 @@ class NewTable(NamedTuple):
     start: Start
     time: float
     follows_defaults: bool = False
-
-
-class Deferred(NamedTuple):
-    """Valid transitions that are stored now and learned later. The table's next change has them."""
-
-    table: int
-    time: float
-    size: int
-    ends: int  # how many of them end an episode
-    sender: str
-    transitions: bytes  # as JSON, with their labels
 
 
 class Signals(NamedTuple):
@@ -93,7 +87,6 @@ class Commit:
     time: float
     new_tables: list[NewTable] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
-    deferred: list[Deferred] = field(default_factory=list)
     counters: dict[int, dict[str, int]] = field(default_factory=dict)  # totals, by table
     folder_counts: dict[str, int] = field(default_factory=dict)  # to be added
     rejects: dict[int | None, list[Reject]] = field(default_factory=dict)  # by table, or for none

@@ -79,9 +79,6 @@ class Database:
         row = self.sql.execute("SELECT id FROM tables WHERE name = ?", (name,)).fetchone()
         return Stored(self, row[0], name) if row else None
 
-    def name_of(self, table: int) -> str:
-        return str(self.sql.execute("SELECT name FROM tables WHERE id = ?", (table,)).fetchone()[0])
-
     def table(self, name: str) -> "Stored":
         if stored := self.find(name):
             return stored
@@ -139,11 +136,6 @@ class Stored(NamedTuple):
         """Its changes that are still in the shared log."""
         tail = self.db.log.tails.get(self.id)
         return tail.joined(self.id) if tail else None
-
-    @property
-    def has_deferred(self) -> bool:
-        tail = self.db.log.tails.get(self.id)
-        return bool(tail and tail.deferred)
 
     def counters(self) -> dict[str, int]:
         return parse_counters(self.run("SELECT counters FROM tables WHERE id = ?").fetchone()[0])

@@ -114,8 +114,8 @@ def summaries(db: Database) -> Iterator[Summary]:
     )
     for number, name, counters, packed, text in db.sql.execute(query):
         stored = Stored(db, number, name)
-        tally = Tally(*TALLY.unpack(packed))
-        tally = tail.tally(tally) if (tail := db.log.tails.get(number)) else tally
+        tail = db.log.tails.get(number)
+        tally = tail.tally if tail else Tally(*TALLY.unpack(packed))
         settings, _ = entries.parse_event(bodies[number])
         figures = Figures(**json.loads(text)) if text else Figures()
         yield Summary(stored, firsts[number], settings, parse_counters(counters), tally, figures)

@@ -15,7 +15,6 @@ _LOOSE_ENTRIES, _SHORT = 16, 380
 def file(stored: Stored, more: Change | None = None) -> None:
     """File a table's tail, and after it a change that never was in the log."""
     tail = stored.db.log.tails.pop(stored.id, None) if stored.db.owns_log else None
-    assert more or not (tail and tail.deferred), "what was deferred has to be learned first"
     serial, earlier = (tail.last, tail.joined(stored.id)) if tail else (None, None)
     if not (changes := [change for change in (earlier, more) if change]):
         return

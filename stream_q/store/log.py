@@ -8,57 +8,68 @@ import sqlite3
 import struct
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from stream_q.store.commit import TALLY, Change, Deferred, Tally
+from stream_q.store.commit import TALLY, Change, Tally
 from stream_q.store.errors import Damaged
 from stream_q.store.segments import Segment
 
 _MOST_BYTES, _MOST_ROWS = 40_000_000, 5_000  # a reader has to go through it all
-MOST_DEFERRED = _MOST_BYTES // 16  # transitions, as none takes fewer bytes
 _HEAD = struct.Struct(f"{TALLY.format}9I")  # and the lengths of a change's nine parts
-_DEFERRED = struct.Struct("<dII")
-_CONTENTS = np.dtype("<i4")  # a table, and a length that is negative for what was deferred
+_CONTENTS = struct.Struct("<ii")  # a table, and the length of its change
 
 
 class Tail:
-    """A table's changes, and after them what was deferred."""
+    """A table's changes, as `encode` made them."""
 
-    __slots__ = ("_joined", "bytes", "changes", "deferred", "first", "last")
+    __slots__ = ("_joined", "bytes", "changes", "first", "last")
 
     def __init__(self, serial: int) -> None:
         self.first = self.last = serial
         self.changes: list[bytes] = []
-        self.deferred: list[bytes] = []
         self.bytes = 0
         self._joined: Change | None = None
 
-    def add(self, change: bytes) -> None:
-        self.changes.append(change)
-        self.deferred, self._joined = [], None
-        self.bytes += len(change)
+    @property
+    def tally(self) -> Tally:
+        return Tally(*TALLY.unpack_from(self.changes[-1]))
 
-    def tally(self, filed: Tally) -> Tally:
-        """The table's counts after its tail. What was deferred has added no states yet."""
-        tally = Tally(*TALLY.unpack_from(self.changes[-1])) if self.changes else filed
-        if not self.deferred:
-            return tally
-        times, sizes, ends = zip(*map(_DEFERRED.unpack_from, self.deferred), strict=True)
-        return Tally(tally.applied + sum(sizes), tally.episodes + sum(ends), *tally[2:4], times[-1])
-
-    def joined(self, table: int) -> Change | None:
-        if self._joined is None and self.changes:
-            self._joined = join([_decode(table, change) for change in self.changes])
+    def joined(self, table: int) -> Change:
+        if self._joined is None:
+            self._joined = join([decode(table, change) for change in self.changes])
         return self._joined
 
-    def waiting(self, table: int) -> Iterator[Deferred]:
-        for encoded in self.deferred:
-            sender, _, transitions = encoded[_DEFERRED.size :].partition(b"\0")
-            yield Deferred._make(
-                (table, *_DEFERRED.unpack_from(encoded), sender.decode(), transitions)
-            )
+    def add(self, serial: int, change: bytes) -> None:
+        self.changes.append(change)
+        self.last, self._joined = serial, None
+        self.bytes += len(change)
+
+
+class Row(NamedTuple):
+    last: int  # the serial number of its last change
+    contents: bytes
+    changes: bytes
+
+    def unfiled(self, filed: Mapping[int, int]) -> Iterator[tuple[int, int, int, bytes]]:
+        """Each one's serial number, table, stated length and bytes."""
+        serial, at = self.last - len(self.contents) // _CONTENTS.size, 0
+        for table, length in _CONTENTS.iter_unpack(self.contents):
+            serial, start, at = serial + 1, at, at + abs(length)
+            if serial > filed.get(table, serial):
+                yield serial, table, length, self.changes[start:at]
+
+
+def rows(sql: sqlite3.Connection) -> Iterator[Row]:
+    query = "SELECT last, checksum, contents, changes FROM commits ORDER BY last"
+    for last, checksum, contents, changes in sql.execute(query):
+        if checksum != _checksum(last, contents, changes):
+            raise Damaged("The latest commits are damaged")
+        yield Row(last, contents, changes)
+
+
+def filed_serials(sql: sqlite3.Connection) -> dict[int, int]:
+    return dict(sql.execute("SELECT id, coalesce(filed, 0) FROM tables"))
 
 
 class CommitLog:
@@ -71,33 +82,18 @@ class CommitLog:
         self._bytes = self._serial = 0
         self._contents: list[int] = []
         self._unwritten: list[bytes] = []
-        rows = sql.execute("SELECT last, checksum, contents, changes FROM commits ORDER BY last")
-        filed: dict[int, int | None] | None = None
-        for last, checksum, contents, changes in rows:
-            filed = filed or dict(sql.execute("SELECT id, filed FROM tables"))
-            if checksum != _checksum(last, contents, changes):
-                raise Damaged("The latest commits are damaged")
-            self._load(last, np.frombuffer(contents, _CONTENTS).tolist(), changes, filed)
+        filed: dict[int, int] = {}
+        for row in rows(sql):
+            filed = filed or filed_serials(sql)
+            for serial, table, _, change in row.unfiled(filed):
+                self._keep(serial, table, change)
+            self._serial = row.last
+            self._note_row(len(row.changes))
 
-    def _load(
-        self, last: int, contents: list[int], changes: bytes, filed: dict[int, int | None]
-    ) -> None:
-        self._serial, at = last - len(contents) // 2, 0
-        for table, size in zip(contents[::2], contents[1::2], strict=True):
-            self._serial += 1
-            if table in filed and self._serial > (filed[table] or 0):
-                self._keep(table, changes[at : at + abs(size)], deferred=size < 0)
-            at += abs(size)
-        self._note_row(len(changes))
-
-    def _keep(self, table: int, encoded: bytes, *, deferred: bool) -> Tail:
+    def _keep(self, serial: int, table: int, change: bytes) -> Tail:
         if (tail := self.tails.get(table)) is None:
-            tail = self.tails[table] = Tail(self._serial)
-        tail.last = self._serial
-        if deferred:
-            tail.deferred.append(encoded)
-        else:
-            tail.add(encoded)
+            tail = self.tails[table] = Tail(serial)
+        tail.add(serial, change)
         return tail
 
     def _note_row(self, size: int) -> None:
@@ -110,20 +106,13 @@ class CommitLog:
 
     def add(self, change: Change) -> Tail:
         """`write` follows."""
-        return self._append(change.table, encode(change), deferred=False)
-
-    def defer(self, each: Deferred) -> None:
-        table, time, size, ends, sender, transitions = each
-        encoded = b"%s%s\0%s" % (_DEFERRED.pack(time, size, ends), sender.encode(), transitions)
-        self._append(table, encoded, deferred=True)
-
-    def _append(self, table: int, encoded: bytes, *, deferred: bool) -> Tail:
         if not self._serial:
             self._serial = self._sql.execute("SELECT max(filed) FROM tables").fetchone()[0] or 0
         self._serial += 1
-        self._contents += (table, -len(encoded) if deferred else len(encoded))
+        encoded = encode(change)
+        self._contents += (change.table, len(encoded))
         self._unwritten.append(encoded)
-        return self._keep(table, encoded, deferred=deferred)
+        return self._keep(self._serial, change.table, encoded)
 
     def write(self) -> None:
         """Store what was added as one row, and delete the rows that are all filed."""
@@ -171,7 +160,7 @@ def encode(change: Change) -> bytes:
     return _HEAD.pack(*change.tally, *map(len, parts)) + b"".join(parts)
 
 
-def _decode(table: int, encoded: bytes) -> Change:
+def decode(table: int, encoded: bytes) -> Change:
     head, parts, at = _HEAD.unpack_from(encoded), [], _HEAD.size
     for size in head[5:]:
         parts.append(encoded[at : at + size])

@@ -5,6 +5,8 @@ that it still counts as damaged, and all the rest still opens.
 """
 
 import json
+import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,32 +15,39 @@ from typing import Any
 import numpy as np
 
 from stream_q.control.devices import Answer, Device
-from stream_q.core.batching import kept_numbers
+from stream_q.core.batching import kept_numbers, to_batch
 from stream_q.core.bins import Bin, places_in
+from stream_q.core.episodes import Run, finish_episodes
 from stream_q.core.events import Passes
+from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
+from stream_q.core.sources import Source
 from stream_q.core.transitions import FACT, READING
 from stream_q.methods.q_learning import RESULT
+from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Arrays, Table
 from stream_q.store import (
     entries,
     figures,
+    filing,
     formats,
     journal,
+    labels,
     lineage,
     log,
+    replay,
     senders,
     signals,
     snapshots,
-    writer,
 )
-from stream_q.store.commit import TALLY, Tally
+from stream_q.store.commit import TALLY, Change, Tally
 from stream_q.store.database import Database, Stored
 from stream_q.store.errors import Damaged
 from stream_q.store.segments import Segment, one_run
 from stream_q.store.snapshots import Snapshot
 
 _RECORD = np.dtype([("fact", f"V{FACT.itemsize}"), ("result", RESULT)])  # of format 1
+_UNLEARNED = struct.Struct("<d8x")  # the time of such a message; its sender and its rows follow
 
 
 def migrate(db: Database, found: int) -> None:
@@ -51,17 +60,63 @@ def migrate(db: Database, found: int) -> None:
         bins = {stored.id: _bins(stored) for stored in tables}
         for stored in tables:
             _rewrite_journal(stored, bins[stored.id])
-        for table, tail in db.log.tails.items():
-            if bins[table] and (change := tail.joined(table)):
-                segment = _with_floats(change.segment, bins[table])
-                tail.changes = []
-                tail.add(log.encode(change._replace(segment=segment)))
-        writer.file_all(db)
+        unlearned = _file_log(db, bins)
         _rewrite_senders(db, bins)
         signals.add_checksums(db)
         for stored in tables:
             _rewrite_snapshots(stored)
             _complete(stored)
+            if stored.id in unlearned:
+                _learn(stored, unlearned[stored.id])
+
+
+def _file_log(db: Database, bins: dict[int, Sequence[Bin]]) -> dict[int, list[bytes]]:
+    """Returns the messages that format 2 had stored, and was to learn later."""
+    changes, unlearned = defaultdict[int, list[Change]](list), defaultdict[int, list[bytes]](list)
+    filed = log.filed_serials(db.sql)
+    for row in log.rows(db.sql):
+        for _, table, length, entry in row.unfiled(filed):
+            if length < 0:
+                unlearned[table].append(entry)
+            else:
+                changes[table].append(log.decode(table, entry))
+                unlearned.pop(table, None)
+    db.sql.execute("DELETE FROM commits")
+    for table, own in changes.items():
+        own = [each._replace(segment=_with_floats(each.segment, bins[table])) for each in own]
+        filing.file(Stored(db, table, f"number {table}"), log.join(own))
+    return unlearned
+
+
+def _learn(stored: Stored, messages: list[bytes]) -> None:
+    rows: list[Any] = []
+    runs, sources = list[Run](), dict[str, senders.Sender]()
+    for message in messages:
+        name, _, text = message[_UNLEARNED.size :].decode().partition("\0")
+        if name not in sources:
+            sources[name] = senders.load(stored, name) or Source()
+        episode = sources[name].episode
+        runs.append(Run(len(rows), name, episode, *_UNLEARNED.unpack_from(message), episode.broken))
+        rows += _with_labels(json.loads(text))
+        episode.broken = False
+    head = journal.head(stored)
+    settings, table = journal.settings_at(stored, head), replay.table_at(stored, head)
+    states = Numbering(labels.parse(labels.read(stored)), settings.states)
+    before = figures.tally_at(stored, head, table)
+    batch, _ = to_batch(rows, states, settings.action_numbers)
+    table.reserve(len(states.labels))
+    segment = Segment.of(batch, runs, table.learn(batch, settings, Compiler()))
+    finished = finish_episodes(batch, runs, head.applied)
+    tally = before.after(segment, finished, table.states, len(states.labels))
+    new, remembered = (
+        labels.lines(states.labels[before.labels :]),
+        senders.lines(sources, segment.ended),
+    )
+    filing.file(stored, Change(stored.id, tally, segment, new, finished, remembered))
+
+
+def _with_labels(value: Any) -> Any:
+    return tuple(map(_with_labels, value)) if type(value) is list else value
 
 
 def _bins(stored: Stored) -> Sequence[Bin]:

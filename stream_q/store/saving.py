@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from stream_q.core.events import Moment, Passes, replaces_values
 from stream_q.core.transitions import FACT
 from stream_q.methods.table import Table
-from stream_q.store import entries, filing, journal, labels, snapshots
+from stream_q.store import entries, filing, journal, labels, replay, snapshots
 from stream_q.store.database import Stored
 from stream_q.store.entries import Place
 from stream_q.store.snapshots import CHANGED, Snapshot
@@ -46,6 +46,14 @@ def save(stored: Stored, table: Table, *, pinned: bool = False) -> None:
         snapshots.keep_outcomes(stored, place.entry, outcomes)
     _thin(stored, whole)
     labels.compact(stored)
+
+
+def replace_damaged(stored: Stored, table: Table, damaged: list[Snapshot]) -> None:
+    """With a snapshot of the table, which the journal has rebuilt."""
+    for snapshot in snapshots.listed(stored):
+        if (not snapshot.pinned or snapshot in damaged) and not replay.load(stored, snapshot):
+            snapshots.delete(stored, snapshot)
+    save(stored, table)
 
 
 def save_whole(stored: Stored, place: Place, table: Table, rows: int, *, pinned: bool) -> None:

@@ -123,3 +123,7 @@ def _read(stored: Stored, condition: str, *values: object) -> Iterator[Signal]:
             what = f"A signal of table {stored.name!r} is damaged, near transition {applied}"
             raise Damaged(what) from None
         yield signal
+
+
+def are_any(db: Database) -> bool:
+    return bool(db.sql.execute("SELECT 1 FROM signals LIMIT 1").fetchone())

@@ -20,8 +20,6 @@ def write(db: Database, commit: Commit) -> None:
         entries.write_starts(db, commit.new_tables)
     for change in commit.changes:
         _add(db, change)
-    for each in commit.deferred:
-        db.log.defer(each)
     if db.owns_log:
         db.log.write()
     for table, counters in commit.counters.items():
@@ -50,17 +48,16 @@ def _add(db: Database, change: Change) -> None:
         applied = change.tally.applied - change.segment.size
         filing.file_event(stored, change.event, applied, change.event_time)
     large = len(change.segment.facts) > _LONGEST_TAIL // 4
-    if large or not db.owns_log or stored.has_deferred:
+    if large or not db.owns_log:
         filing.file(stored, change)
     elif db.log.add(change).bytes > _LONGEST_TAIL:
         filing.file(stored)
 
 
 def file_all(db: Database) -> None:
-    """Empty the shared log, but for the tables that have deferred transitions."""
-    for table, tail in list(db.log.tails.items()):
-        if not tail.deferred:
-            filing.file(Stored(db, table, f"number {table}"))
+    """Empty the shared log."""
+    for table in list(db.log.tails):
+        filing.file(Stored(db, table, f"number {table}"))
     db.log.write()
 
 

@@ -13,7 +13,7 @@ from operator import attrgetter, itemgetter
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from msgspec import DecodeError, Meta, defstruct, json
+from msgspec import DecodeError, Meta, Raw, defstruct, json
 
 from stream_q.core import limits
 from stream_q.core.batching import MANY
@@ -21,7 +21,7 @@ from stream_q.core.column import Irregular
 from stream_q.core.labels import label
 from stream_q.core.settings import FIELDS
 from stream_q.core.transitions import Transition
-from stream_q.wire import bulk
+from stream_q.wire import bulk, numeric
 from stream_q.wire.messages import is_batch
 from stream_q.wire.models import SOURCE_PATTERN, Numbered
 from stream_q.wire.schema import RowSchema
@@ -29,8 +29,6 @@ from stream_q.wire.schema import RowSchema
 _Reward = Annotated[float, Meta(ge=-limits.REWARD, le=limits.REWARD)]
 _Done = Annotated[int, Meta(ge=0, le=1)] | bool
 _State = int | str | tuple[int, ...]
-_Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
-_WHOLE = tuple[_Id, _Id, _Reward, _Id, _Done]
 _NAMED = tuple[_State, int | str, _Reward, _State, _Done]
 _Short = Annotated[str, Meta(max_length=64)] | None
 _HEADER = [  # as in `models.Numbered`
@@ -60,17 +58,23 @@ def decode(payloads: Sequence[bytes], schema: RowSchema) -> Messages | None:
     if not payloads or max(map(len, payloads)) > limits.MESSAGE_BYTES:
         return None
     first = payloads[0]
-    is_json = first.lstrip(b" ")[:1] in (b"[", b"{")
-    for decoder in (_of_whole_numbers, _of_labels, _of_any_json) if is_json else (_of_lines,):
+    decoders: tuple[Callable[[Sequence[bytes], RowSchema], Messages], ...] = (_of_lines,)
+    if first.lstrip(b" ")[:1] in (b"[", b"{"):
+        is_much = len(payloads) >= MANY or len(first) >= _HEAD_BYTES
+        decoders = (_of_numbers, _of_labels, _of_any_json)[not is_much :]
+    for decoder in decoders:
         with suppress(DecodeError, ValueError, RecursionError):
             return decoder(payloads, schema)
     return None
 
 
-def _of_whole_numbers(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
-    if schema.bins:
-        raise Irregular
-    return _parsed(payloads, _WHOLE)
+def _of_numbers(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
+    headers = []
+    if _is_numbered(payloads[0]):
+        headers = list(map(_numbered_parser(Raw), payloads))
+        payloads = [bytes(each.transitions) for each in headers]
+    cells, starts = numeric.columns(payloads, are_batches=bool(headers))
+    return Messages(bulk.validated(cells, schema), starts, headers)
 
 
 def _of_labels(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
@@ -145,8 +149,8 @@ def _of_lines(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
 def _parsed(payloads: Sequence[bytes], row: Any) -> Messages:
     """The first message tells whether they are numbered, batches, or single transitions."""
     head, headers = payloads[0][:_HEAD_BYTES], []
-    if head.startswith(b"{") and b'"transitions"' in head:
-        headers = list(map(_numbered_parser(row), payloads))
+    if _is_numbered(head):
+        headers = list(map(_numbered_parser(list[row]), payloads))
         batches = list(map(attrgetter("transitions"), headers))
     elif _NESTED.match(head) and (len(head) == _HEAD_BYTES or is_batch(json.decode(head))):
         batches = list(map(_parser(list[row]), payloads))
@@ -158,13 +162,17 @@ def _parsed(payloads: Sequence[bytes], row: Any) -> Messages:
     return Messages(rows, [*accumulate(map(len, batches), initial=0)], headers)
 
 
+def _is_numbered(payload: bytes) -> bool:
+    return payload.startswith(b"{") and b'"transitions"' in payload[:_HEAD_BYTES]
+
+
 @cache
 def _parser(kind: Any) -> Callable[[bytes], Any]:
     return json.Decoder(kind).decode
 
 
 @cache
-def _numbered_parser(row: Any) -> Callable[[bytes], Any]:
-    fields: Any = [("transitions", list[row]), *_HEADER]
+def _numbered_parser(rows: Any) -> Callable[[bytes], Any]:
+    fields: Any = [("transitions", rows), *_HEADER]
     kind = defstruct("Numbered", fields, namespace={"grid": None}, forbid_unknown_fields=True)
     return _parser(kind)

@@ -7,15 +7,14 @@ import pytest
 from stream_q import open_table, query
 from stream_q.core.policy import RandomDraws
 from stream_q.core.settings import TableOptions
-from stream_q.engine import defer
 from stream_q.engine.config import EngineConfig
 from stream_q.engine.engine import Engine
 from stream_q.engine.envelopes import AnswerDropped, Request, RequestsMissed, Transitions
 from stream_q.engine.steps import CommitStep
+from stream_q.jobs.upkeep import Upkeep
 from stream_q.simulator.house import House
 from stream_q.store import database, journal
 from stream_q.store.commit import Position
-from stream_q.store.live import current
 from tests.support.plant import living, plant
 from tests.support.reference import stream
 from tests.support.wire import encoded
@@ -53,6 +52,7 @@ def outcome(data, size, fails=False, config=CONFIG):
 
     with database.writing(data, create=True) as db:
         engine = Engine(db, config, 1e9, watcher)
+        upkeep = Upkeep(db, engine, print)
         for start in range(0, len(every), size):
             if fails:
                 failing[0] = True
@@ -60,11 +60,11 @@ def outcome(data, size, fails=False, config=CONFIG):
                     engine.process(every[start : start + size], Position())
                 failing[0] = False
             answers += engine.process(every[start : start + size], Position()).answers
-            if engine.upkeep.urgent:
-                engine.upkeep.take_turn()
+            if upkeep.urgent:
+                upkeep.take_turn()
         journals = [
             list(journal.read(each, journal.first(each), journal.head(each)))
-            for each in [current(db, stored.name) for stored in db.tables()]
+            for each in db.tables()
         ]
     names = query.table_names(data)
     tables = [(t.states, t.q.tolist()) for t in (open_table(data, name) for name in names)]
@@ -72,13 +72,11 @@ def outcome(data, size, fails=False, config=CONFIG):
     return answers, journals, tables, statuses
 
 
-def test_the_same_envelopes_give_the_same_tables_and_replies(tmp_path, monkeypatch):
+def test_the_same_envelopes_give_the_same_tables_and_replies(tmp_path):
     first = outcome(tmp_path / "first", 1)
     assert len({answer.body.action for answer in first[0]}) == 5
     assert outcome(tmp_path / "in groups", 97) == first
     assert outcome(tmp_path / "with failures", 40, fails=True) == first
-    monkeypatch.setattr(defer, "MANY_TABLES", 1)
-    assert outcome(tmp_path / "deferred", 2) == first
 
 
 def test_a_plan_repeats_its_replies_for_the_same_commits(tmp_path):
@@ -114,7 +112,7 @@ def test_messages_that_arrive_together_count_as_they_do_one_by_one(tmp_path):
             for start in range(0, len(payloads), size):
                 some = Transitions(1e9, "default", "topic", payloads[start : start + size])
                 engine.process([some], Position())
-            engine.upkeep.finish()
+            Upkeep(db, engine, print).finish()
             sources = db.sql.execute("SELECT name, state FROM sources ORDER BY name").fetchall()
         status = query.status(data) | {"size_bytes": 0, "idle_seconds": 0}
         return sources, status, query.curves(data).reward.tolist(), open_table(data).q.tolist()

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from stream_q import StreamQError, open_table, query
-from stream_q.engine.schedule import Schedule
+from stream_q.jobs.schedule import Schedule
 from stream_q.jobs.tags import tag
 from stream_q.store import database
 from tests.support.offline import offline

@@ -17,9 +17,8 @@ from stream_q.brokers import mosquitto
 from stream_q.brokers.embedded import free_port
 from stream_q.core import limits
 from stream_q.core.policy import RandomDraws
-from stream_q.engine import upkeep
 from stream_q.engine.envelopes import AnswerSent, Request
-from stream_q.jobs import checkpoints, rollback
+from stream_q.jobs import checkpoints, rollback, upkeep
 from stream_q.query.verify import verify
 from stream_q.service.config import Config
 from stream_q.service.notices import Notices
@@ -352,7 +351,7 @@ def test_a_follower_remembers_the_devices_of_all_its_partitions(data, monkeypatc
             ]
             parcel = records.encode(records.Parcel("bridge", "run", 0, asked))
             replica.apply(0, [Entry(1 + step, 2, parcel)], {})
-            replica.engine.upkeep.finish()
+            replica.upkeep.finish()
     assert open_table(data, "t").visits.sum() == 9
 
 

@@ -85,7 +85,7 @@ def test_a_commit_over_many_tables_is_one_row_and_reads_like_any_other(data):
     assert len(verify(data)) == 301
 
 
-def test_every_reader_and_job_sees_transitions_whose_learning_was_deferred(data):
+def test_every_reader_and_job_sees_transitions_that_are_still_in_the_shared_log(data):
     rows = [[[s, "x"], a, r, [n, "x"], d] for s, a, r, n, d in stream(2400)]
     rows[900] = {"s": "a", "a": 0, "r": 1, "s2": [1, "x"], "truncated": 1, "next_actions": [1]}
 
@@ -96,7 +96,7 @@ def test_every_reader_and_job_sees_transitions_whose_learning_was_deferred(data)
         for start in range(0, len(rows), 300):
             learner.commit(*rows[start : start + 300], topic=lambda i: f"stream-q/t{i}/transitions")
         with database.reading(data) as db:
-            assert db.table("t1").has_deferred
+            assert db.table("t1").tail
         assert learner.ask("read", {"states": ["a"]}, table="t0")["rows"][0]["visits"][0] == 1
         assert as_dict(open_table(data, "t1", 5)) == fold(own(1)[:5], range(4))
         retrain(data, "t2", "again", {})
@@ -109,7 +109,7 @@ def test_every_reader_and_job_sees_transitions_whose_learning_was_deferred(data)
     run("train", "-", "--table", "t6", "--data", data, input=json.dumps(own(6)))
     assert run_json("drop", "t7", "--empty", "-y", "--data", data)["transitions"] == 8
     expected = {"again": own(2), "t3": own(3), "t4": own(4)[:2], "t5": own(5), "t6": own(6) * 2}
-    for _ in ("before a learner has caught up", "after"):
+    for _ in ("before they are filed", "after"):
         for name, learned in (expected | {"t8": own(8)}).items():
             assert as_dict(open_table(data, name)) == fold(learned, range(4))
         assert sum(each["transitions"] for each in verify(data)) == 2400 + 8 - 3

@@ -14,6 +14,7 @@ from stream_q.store.database import FILE
 from tests.support.offline import offline
 from tests.support.plant import living, plant, temp
 from tests.support.processes import applied
+from tests.support.reference import as_dict, fold
 from tests.support.release import FORMAT_2, Release
 
 WRITE = """
@@ -89,6 +90,39 @@ def test_its_readings_become_numbers_and_its_senders_go_on(release, data):
         learner.commit({"source": "arm", "seq": 0, "transitions": last})
         learner.ask("observe", {"t": 8, "door": "shut", "reward": 1, "step": 1})
     assert (applied(data), query.status(data)["duplicates"]) == (3001, 10)
+
+
+UNLEARNED = """
+import json, os, sys
+from pathlib import Path
+from stream_q import query
+from stream_q.store import database
+from tests.support.offline import offline
+from tests.support.reference import stream
+
+data = Path(sys.argv[1])
+rows = [[[s, "x"], a, r, [n, "x"], d] for s, a, r, n, d in stream(9000)]
+with offline(data, actions=4) as learner:
+    for start in range(0, len(rows), 300):
+        learner.commit(*rows[start : start + 300], topic=lambda i: f"stream-q/t{i}/transitions")
+        if start == 3000:
+            learner.ask("read", {"states": [0]}, table="t1")
+    with database.reading(data) as db:
+        assert db.table("t1").has_deferred
+    print(json.dumps([rows, query.curves(data, "t1").reward.tolist()]), flush=True)
+    os._exit(0)
+"""
+
+
+def test_messages_that_it_had_stored_to_learn_later_are_learned(release, data):
+    rows, returns = release.python(UNLEARNED, data)
+    with offline(data):
+        pass
+    for number in (0, 1, 299):
+        own = [[tuple(s), a, r, tuple(n), d] for s, a, r, n, d in rows[number::300]]
+        assert as_dict(open_table(data, f"t{number}")) == fold(own, range(4))
+    assert query.curves(data, "t1").reward.tolist() == returns != []
+    assert sum(each["transitions"] for each in verify(data)) == 9000
 
 
 def test_its_backup_is_restored_in_shadow(release, data, tmp_path):

@@ -41,7 +41,7 @@ class Offline:
 
     def finish(self):
         """What a clean stop does."""
-        self.dispatcher.engine.upkeep.finish()
+        self.dispatcher.upkeep.finish()
 
 
 @contextmanager

@@ -5,9 +5,12 @@ import json
 import pytest
 
 from stream_q.core.batching import to_batch
+from stream_q.core.bins import Bin
+from stream_q.core.columns import Columns
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import FIELDS
 from stream_q.wire import decoders, messages
+from stream_q.wire.schema import RowSchema
 from tests.support.forms import objects, plain
 
 WRAPPERS = {
@@ -56,3 +59,26 @@ def test_lines():
             lines = [",".join(str(item[field]) for field in FIELDS[:5]) for item in items]
             taken += agree([line.encode() for line in lines], shape)
     assert taken > 20
+
+
+ODD = [
+    *(b"[1,2", b"3,4,0]", b"[1,0,1,2,0],[1,0,1,2,0]", b"[1,0,1,2,0]\t,[1,0,1,2,0]", b"[]", b"[[]]"),
+    *(b"[1,0,1,2,-false]", b"[1,0,true,2,0]", b"[[1,true],0,1,[1,2],0]", b"[[],0,1,[],0]"),
+    *(b"[1 2,0,1,2,0]", b"[1,0,1e400,2,0]", b"[1,0,1e101,2,0]", b"[1,0,1,2,2]", b"[1,0,1,2,0.5]"),
+    *(b"[9007199254740993,0,1,2,0]", b"[1e30,0,1,2,0]", b"[99999999999999999999,0,1,2,0]"),
+    *(b"[1.0,0.0,-0,2.5,1.0]", b"[-0.0,0,-0.0,1e2,true]", b"[1,0,1,2,tru]", b"[1,0,1,2]"),
+]
+
+
+@pytest.mark.parametrize("state", ["3", "[3]", "[3, 0.5]"])
+@pytest.mark.parametrize("has_bins", [False, True])
+def test_rows_of_numbers(state, has_bins):
+    fields = "xy"[: state.count(",") + 1] if has_bins else ""
+    shape = RowSchema(bins=tuple(Bin(field, 0, 9, 3) for field in fields))
+    rows = [f"[{state}, 1, {n / 7}, {state}, {d}]".encode() for n, d in enumerate(["true", 0] * 40)]
+    for wrap in (b"%s", b"[%s]", b'{"source": "a", "seq": 0, "transitions": [%s]}'):
+        assert isinstance(decoders.decode([wrap % row for row in rows], shape).rows, Columns)
+        assert agree([wrap % row for row in rows], shape)
+        for odd in ODD:
+            agree([wrap % row for row in (*rows, odd)], shape)
+            agree([wrap % odd] * 80, shape)

@@ -8,7 +8,6 @@ from stream_q.jobs import rollback
 from stream_q.service.fleet.records import Restore
 from stream_q.service.fleet.streams import Fleet
 from stream_q.store import database, moments
-from stream_q.store.live import current
 
 
 async def roll_back(fleet: Fleet, data: Path, table: str, to: str) -> int:
@@ -18,7 +17,7 @@ async def roll_back(fleet: Fleet, data: Path, table: str, to: str) -> int:
             raise StreamQError(
                 f"{data} does not follow this fleet. Make a copy with `stream-q fleet follow`."
             )
-        stored = current(db, table)
+        stored = db.table(table)
         moment = moments.resolve(stored, to)
         values, spelled = rollback.values_at(stored, moment), moments.spell(stored, moment)
     blob = await fleet.values.write(values)

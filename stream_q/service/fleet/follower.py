@@ -41,7 +41,7 @@ class Follower:
                     await keep_at(self._address, self._follow, self._notices)
                 finally:
                     if self._replica:
-                        await thread.run(self._replica.engine.upkeep.finish)
+                        await thread.run(self._replica.upkeep.finish)
 
     def _open(self, fleet: Fleet) -> Replica:
         subject = {"fleet": fleet.config.id, "only": self._only}

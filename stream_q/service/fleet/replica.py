@@ -16,6 +16,7 @@ from stream_q.engine.engine import Engine
 from stream_q.engine.envelopes import Envelope, NewSettings, Request, RequestsMissed, ThinkingTime
 from stream_q.engine.outputs import Reply
 from stream_q.jobs import checkpoints, rollback
+from stream_q.jobs.upkeep import Upkeep
 from stream_q.service.fleet import records
 from stream_q.service.fleet.records import (
     Change,
@@ -31,7 +32,6 @@ from stream_q.service.routing import LEVELS, Outgoing
 from stream_q.store import moments, writer
 from stream_q.store.commit import Position
 from stream_q.store.database import Database
-from stream_q.store.live import current
 from stream_q.transport.streams.line import Entry
 
 Mail = dict[tuple[str, str], list[OutgoingMessage]]  # by bridge and run
@@ -69,16 +69,17 @@ class Replica:
         self.accepts_gaps = False
         self.busy_seconds = 0.0  # of learning, which another replica would have to repeat
         self.gap_at: int | None = None  # past which others can get only by a checkpoint
-        self.engine = self._new_engine()
+        self._start_engine()
 
-    def _new_engine(self) -> Engine:
+    def _start_engine(self) -> None:
         """The limits are for a partition, and a follower has several."""
         config = EngineConfig(opens_tables=False)
         if self._keeps_history:
             config = replace(
                 config, max_cells=_UNLIMITED, max_tables=_UNLIMITED, forgets_senders=False
             )
-        return Engine(self._db, config, 0.0)
+        self.engine = Engine(self._db, config, 0.0)
+        self.upkeep = Upkeep(self._db, self.engine, self._notices.show)
 
     def place(self, partition: int) -> LogPosition:
         return LogPosition(**self._db.get(f"fleet/place/{partition}", {}))
@@ -88,7 +89,7 @@ class Replica:
         keys = [f"fleet/place/{partition}", f"fleet/settings/{partition}"]
         checkpoints.unpack(self._db, checkpoint, lambda table: self._has(table, partition), keys)
         self._options.pop(partition, None)
-        self.engine = self._new_engine()
+        self._start_engine()
 
     def apply(self, partition: int, entries: Sequence[Entry], values: Mapping[str, bytes]) -> Mail:
         """`values` are those of its rollbacks. Raises Gap, with all before it applied."""
@@ -118,11 +119,9 @@ class Replica:
 
     def run_upkeep(self) -> bool:
         """Returns whether it should go straight on."""
-        upkeep = self.engine.upkeep
-        more = upkeep.take_turn()
-        while upkeep.notices:
-            self._notices.show(upkeep.notices.pop(0))
-        if not self._keeps_history and upkeep.is_idle and (table := self.engine.unsolved_table()):
+        more = self.upkeep.take_turn()
+        may_think = self.upkeep.is_idle and not self._keeps_history
+        if may_think and (table := self.engine.unsolved_table()):
             self.engine.process([ThinkingTime(time.time(), table)], Position())
             return True
         return more
@@ -183,8 +182,8 @@ class Replica:
         for receipt in outputs.receipts:
             for listener in self._listeners.get(receipt.table, {}).items():
                 mail[listener].append(_message(receipt))
-        while self.engine.upkeep.urgent:
-            self.engine.upkeep.take_turn()
+        while self.upkeep.urgent:
+            self.upkeep.take_turn()
 
     def _listen(self, table: str, bridge: str, run: str) -> None:
         if len(self._listeners) > 2 * limits.TABLES:  # most of which are then no tables
@@ -211,7 +210,7 @@ class Replica:
         self.engine.forget(change.table)
 
     def _edit(self, change: Tag | Restore | Drop, values: Mapping[str, bytes]) -> None:
-        stored = current(self._db, change.table)
+        stored = self._db.table(change.table)
         if isinstance(change, Drop):
             writer.delete_table(stored)
         elif isinstance(change, Restore):

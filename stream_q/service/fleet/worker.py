@@ -181,8 +181,7 @@ class _Tenure:
         def trim(names: list[str]) -> None:
             nonlocal cost
             started = time.thread_time()
-            for name in checkpoints.trim(self._db, names):
-                self._replica.engine.reopen(name)
+            checkpoints.trim(self._db, names)
             cost += time.thread_time() - started
 
         def pack() -> tuple[bytes, int, float]:

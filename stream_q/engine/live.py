@@ -3,37 +3,30 @@
 It runs ahead of the disk until that change is committed, so after a failure it is opened again.
 """
 
-import json
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
-from stream_q.core.batching import to_batch
-from stream_q.core.episodes import FINISHED, Run, finish_episodes
+from stream_q.core.episodes import Run, finish_episodes
 from stream_q.core.events import ClockSetBack, Event, Passes
-from stream_q.core.numbering import UNLIMITED, Numbering
+from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
-from stream_q.core.sources import Source
-from stream_q.core.transitions import Batch, Transition
+from stream_q.core.transitions import Batch
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Table
 from stream_q.methods.trail import Trail
 from stream_q.store import (
     figures,
-    filing,
     ignored,
     journal,
     labels,
-    log,
     planning,
     saving,
     senders,
-    snapshots,
 )
 from stream_q.store.commit import COUNTERS, Change, Tally
-from stream_q.store.database import Database, Stored
-from stream_q.store.replay import Replay, load
+from stream_q.store.database import Stored
+from stream_q.store.replay import Replay
 from stream_q.store.segments import Segment
 from stream_q.store.senders import Sender
 
@@ -68,7 +61,6 @@ class LiveTable:
 
     @classmethod
     def open(cls, stored: Stored) -> "LiveTable":
-        """As it is without what was deferred, which `learn_deferred` learns."""
         head = journal.head(stored)
         settings, replay = journal.settings_at(stored, head), Replay(stored, head, trail=True)
         states = Numbering(labels.parse(labels.read(stored)), settings.states)
@@ -77,13 +69,8 @@ class LiveTable:
         live.counters, live.saved = stored.counters(), replay.saved.applied
         live.senders = dict(senders.parse(tail.senders)) if (tail := stored.tail) else {}
         live.has_all_senders = False
-        if replay.damaged and stored.db.owns_log and not stored.has_deferred:
-            for snapshot in snapshots.listed(stored):
-                if (not snapshot.pinned or snapshot in replay.damaged) and not load(
-                    stored, snapshot
-                ):
-                    snapshots.delete(stored, snapshot)
-            saving.save(stored, live.table)
+        if replay.damaged and stored.db.owns_log:
+            saving.replace_damaged(stored, live.table, replay.damaged)
         live.figures, live.ignored = figures.load(stored), ignored.load(stored)
         live.follow_method()
         return live
@@ -121,38 +108,14 @@ class LiveTable:
         self, batch: Batch, runs: Sequence[Run], compiler: Compiler, finished: bytes | None = None
     ) -> Change:
         """`finished` are the episodes that end in the batch, if they are known already."""
-        applied, episodes, _, known, _ = self.tally
-        self.table.reserve(len(self.states.labels))
+        before, known = self.tally, len(self.states.labels)
+        self.table.reserve(known)
         segment = Segment.of(batch, runs, self.table.learn(batch, self.settings, compiler))
         if finished is None:
-            finished = finish_episodes(batch, runs, applied)
-        self.tally = Tally(
-            applied + batch.size,
-            episodes + len(finished) // FINISHED.itemsize,
-            self.table.states,
-            len(self.states.labels),
-            segment.ended,
-        )
-        return Change(self.stored.id, self.tally, segment, self._labels_from(known), finished)
-
-    def learn_deferred(self, compiler: Compiler) -> list[Change]:
-        """Learn the transitions that were deferred. Each was checked to fit."""
-        if not self.stored.has_deferred:
-            return []
-        deferred = list(self.stored.db.log.tails[self.stored.id].waiting(self.stored.id))
-        items = json.loads(b"[%s]" % b",".join([each.transitions[1:-1] for each in deferred]))
-        touched, runs, start = {}, [], 0
-        for _, time, size, _, name, _ in deferred:
-            if name not in touched:
-                touched[name] = self.senders[name] = self.sender(name) or Source()
-            episode = touched[name].episode
-            runs.append(Run(start, name, episode, time, episode.broken))
-            start, episode.broken = start + size, False
-        self.states.room, self.clock = UNLIMITED, max(self.clock, runs[-1].time)
-        batch, _ = to_batch(list(map(_from_json, items)), self.states, self.actions)
-        return [
-            self.learn(batch, runs, compiler)._replace(senders=senders.lines(touched, self.clock))
-        ]
+            finished = finish_episodes(batch, runs, before.applied)
+        self.tally = before.after(segment, finished, self.table.states, known)
+        new = self._labels_from(before.labels)
+        return Change(self.stored.id, self.tally, segment, new, finished)
 
     def note(self, event: Event, time: float, passed: int = 0) -> list[Change]:
         """An event, after which the table has `passed` more transitions through further passes."""
@@ -176,21 +139,3 @@ class LiveTable:
     def _labels_from(self, known: int) -> bytes:
         every = self.states.labels
         return labels.lines(every[known:]) if len(every) > known else b""
-
-
-def current(db: Database, name: str) -> Stored:
-    """A table with all that was committed to it. A reader learns what was deferred in memory."""
-    stored = db.table(name)
-    if stored.has_deferred:
-        (change,) = LiveTable.open(stored).learn_deferred(Compiler())
-        if db.owns_log:
-            filing.file(stored, change)
-        else:
-            db.log.tails[stored.id].add(log.encode(change))
-    return stored
-
-
-def _from_json(item: list[Any]) -> Transition:
-    if list not in map(type, item):
-        return tuple(item)
-    return tuple([_from_json(each) if type(each) is list else each for each in item])  # type: ignore[return-value]

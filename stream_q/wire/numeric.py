@@ -1,0 +1,70 @@
+"""JSON rows that hold nothing but numbers, read straight into arrays.
+
+The parser flattens all arrays into one. So the rows' shape is checked on their skeleton, which is
+the text without its numbers.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+import simdjson
+from numpy.typing import NDArray
+
+from stream_q.core.column import EXACT, Column, Irregular
+from stream_q.wire.bulk import Cells
+
+_OF_NUMBERS = b"0123456789+-.eE \r\n"
+_ROW = re.compile(rb"(\[(\[,{0,63}\]|),,,\2,)(?:tru|fals)?\]")  # both states have one shape
+_BETWEEN = b"\t,"  # the tab is only white space to the parser, and marks where a payload ends
+_FIRST_BYTES = 2**13
+
+
+def columns(
+    payloads: Sequence[bytes], *, are_batches: bool
+) -> tuple[dict[str, Cells], Sequence[int]]:
+    """The cells of each field, and where each payload's rows start. Raises ValueError."""
+    opening = payloads[0][:_FIRST_BYTES].translate(None, _OF_NUMBERS)
+    single = None if are_batches else _ROW.fullmatch(opening)
+    if not (first := single or _ROW.match(opening, 1)):
+        raise Irregular
+    row, state = first[1] + b"]", first[2]
+    text = b"[%s]" % _BETWEEN.join(payloads)
+    skeleton = text.translate(None, _OF_NUMBERS)[1:-1]
+    if b"u" in skeleton or b"l" in skeleton:
+        for word, digit in ((b"true]", b" 1]"), (b"false]", b" 0]")):
+            text = text.replace(word, digit)
+            skeleton = skeleton.replace(first[1] + word.replace(b"e", b""), row)
+    starts: Sequence[int] = range(len(payloads) + 1)
+    expected = [row] * len(payloads)
+    if not single:
+        sizes = [len(each) // (len(row) + 1) for each in skeleton.split(_BETWEEN)]
+        batches = {size: b"[%s]" % b",".join([row] * max(size, 1)) for size in set(sizes)}
+        starts, expected = [*accumulate(sizes, initial=0)], [batches[size] for size in sizes]
+    if len(expected) != len(payloads) or skeleton != _BETWEEN.join(expected):
+        raise Irregular
+    width = state.count(b",") + 1
+    numbers = _flat(text).reshape(starts[-1], 2 * width + 3).T.copy()
+    action, reward, done = _column(numbers[width]), Column(numbers[width + 1]), _column(numbers[-1])
+    before, after = (tuple(map(_column, numbers[at : at + width])) for at in (0, width + 2))
+    states = (
+        {"state": before, "next_state": after}
+        if state
+        else {"state": before[0], "next_state": after[0]}
+    )
+    return {**states, "action": action, "reward": reward, "done": done}, starts
+
+
+def _flat(text: bytes) -> NDArray[np.float64]:
+    try:
+        return np.frombuffer(simdjson.Parser().parse(text).as_buffer(of_type="d"))
+    except (RuntimeError, TypeError):
+        raise Irregular from None
+
+
+def _column(numbers: NDArray[np.float64]) -> Column:
+    if np.abs(numbers).max() >= EXACT:
+        raise Irregular
+    whole = numbers.astype(np.int64)
+    return Column(whole if (whole == numbers).all() else numbers)
