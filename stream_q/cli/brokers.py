@@ -11,8 +11,8 @@ from stream_q.cli.app import app, command, flag, option, run_async
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.options import AtLeastOnce, ConnectionOptions, Json, Yes, confirm
 from stream_q.cli.output import emit
-from stream_q.core.controls import parse_duration
 from stream_q.core.errors import UsageError
+from stream_q.core.kinds import parse_duration
 from stream_q.core.settings import Settings, TableOptions
 
 _PANEL = "The broker"

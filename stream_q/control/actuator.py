@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator
 from enum import Enum
 
 from stream_q.control.memory import LONG_AGO, Debt, DeviceState
-from stream_q.core.controls import DAY, Control
+from stream_q.core.controls import Control
+from stream_q.core.kinds import DAY
 from stream_q.core.labels import Label
 
 TRIES = 3

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from stream_q.core.controls import DAY
+from stream_q.core.kinds import DAY
 from stream_q.core.signals import Step
 
 

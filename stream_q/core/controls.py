@@ -3,40 +3,72 @@
 import json
 import keyword
 import math
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
-from difflib import get_close_matches
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
+from msgspec import Meta
+
+from stream_q.core.declared import as_table, read, read_value, stated, within
+from stream_q.core.kinds import (
+    DAY,
+    Action,
+    Duration,
+    Factor,
+    Flag,
+    Text,
+    Topic,
+    one_of,
+    parse_duration,
+    word,
+)
 from stream_q.core.labels import Label, brief, label, spell
 
 SHADOW, TRIAL, AUTO, BASELINE, OFF = MODES = ("shadow", "trial", "auto", "baseline", "off")
 ACTING = (TRIAL, AUTO, BASELINE)  # the modes that send commands
 BUILT_IN = ("hour", "weekday", "last_action")  # an input may be named `minute`, and then wins
-DAY = 86_400
 NEVER = math.inf  # as an input's `stale`
 
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|min|h|d|w)")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _SHORTEST_STEP = 0.05
 _USUAL_STALE = 25 * 3600.0  # a daily reading is in time, also when the clocks change
+
+Mode = Annotated[str, word, one_of(*MODES)]
+
+
+def parse_mode(value: Any) -> str:
+    return str(read_value(Mode, value))
+
+
+def _stale(value: Any) -> float:
+    return NEVER if word(value) == "never" else parse_duration(value)
 
 
 @dataclass(frozen=True)
 class Input:
     name: str
-    topic: str
-    field: str | None = None  # of a JSON payload
-    column: int | None = None  # of a CSV line, from 1
-    valid: tuple[float, float] | None = None
-    stale: float | None = None
-    counter: bool | None = None  # None leaves it to `Program`
-    entity: str | None = None
-    time: str | None = None  # the field with the reading's own time
-    available: str | None = None  # the topic of the sensor's last will
-    scale: float | None = None
+    topic: Topic
+    field: Text | None = None  # of a JSON payload
+    column: Annotated[int, Meta(ge=1, description="columns count from 1")] | None = None
+    valid: Annotated[tuple[float, float], Meta(description="write [lowest, highest]")] | None = None
+    stale: Annotated[float, _stale] | None = None
+    counter: Flag | None = None  # None leaves it to `Program`
+    entity: Text | None = None
+    time: Text | None = None  # the field with the reading's own time
+    available: Topic | None = None  # the topic of the sensor's last will
+    scale: Factor | None = None
+
+    def __post_init__(self) -> None:
+        if self.field and self.column:
+            raise ValueError("give a field or a column, not both")
+        if self.time and not self.field:
+            raise ValueError(
+                "time names a field of a JSON payload, so the reading needs a field too"
+            )
+        if self.valid and not self.valid[0] <= self.valid[1]:
+            raise ValueError(f"valid: write [lowest, highest], not {brief(list(self.valid))}")
+        if self.scale == 0:
+            raise ValueError("scale: must be a number other than 0")
 
     @property
     def lifetime(self) -> float:
@@ -48,23 +80,63 @@ class Input:
         return self.stale not in (None, NEVER)
 
     def options(self) -> dict[str, Any]:
-        stale = "never" if self.stale == NEVER else self.stale
-        return _given(asdict(self) | {"name": None, "stale": stale})
+        return stated(self) | ({"stale": "never"} if self.stale == NEVER else {})
+
+
+def _input(value: Any, name: str = "confirm") -> Input:
+    return read(Input, {"topic": value} if isinstance(value, str) else value, name=name)
+
+
+def parse_inputs(value: Any) -> tuple[Input, ...]:
+    for name in as_table(value):
+        if not name.isidentifier() or keyword.iskeyword(name) or name in BUILT_IN:
+            raise ValueError(f"{name!r} cannot be used in an expression; name the input otherwise")
+    return tuple(within(name, _input, value[name], name) for name in value)
 
 
 @dataclass(frozen=True)
 class Rule:
-    when: str
-    action: Label
-    forbids: bool = False
-    delay: float = 0.0  # the key `for`
-    after: float = 0.0
-    comfort: bool = False
+    when: Text
+    do: Action | None = None
+    forbid: Action | None = None
+    delay: Duration = field(default=0.0, metadata={"key": "for"})
+    after: Duration = 0.0
+    comfort: Flag = False
+
+    def __post_init__(self) -> None:
+        if self.forbids == (self.do is not None):
+            raise ValueError(f"the rule {self.when!r} needs either do or forbid")
+        if self.forbids and self.comfort:
+            raise ValueError(
+                f"the rule {self.when!r} forbids, which binds a person too: drop comfort"
+            )
+
+    @property
+    def forbids(self) -> bool:
+        return self.forbid is not None
+
+    @property
+    def action(self) -> Label:
+        action = self.forbid if self.do is None else self.do
+        assert action is not None
+        return action
 
     def options(self) -> dict[str, Any]:
-        extras = {"for": self.delay, "after": self.after, "comfort": self.comfort}
-        stated = {name: value for name, value in extras.items() if value}
-        return {"when": self.when, "forbid" if self.forbids else "do": self.action} | stated
+        return {key: v for key, v in stated(self).items() if v or key in ("do", "forbid")}
+
+
+def _rules(value: Any) -> tuple[Rule, ...]:
+    if not isinstance(value, list | tuple):
+        raise ValueError('write [{ when = "temp >= 22", do = "OFF" }, ...]')
+    return tuple(read(Rule, each) for each in value)
+
+
+def _payload(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, allow_nan=False)
+
+
+def _reports(value: Any) -> tuple[Label, ...]:
+    return tuple(map(label, value if isinstance(value, list | tuple) else [value]))
 
 
 @dataclass(frozen=True)
@@ -72,9 +144,15 @@ class Wording:
     """How a device is told an action, and how it reports it."""
 
     action: Label
-    send: str | None = None
-    reports: tuple[Label, ...] | None = None
-    topic: str | None = None
+    send: Annotated[str, _payload] | None = None
+    reports: Annotated[tuple[Label, ...], _reports] | None = None
+    topic: Topic | None = None
+
+
+def _commands(value: Any) -> tuple[Wording, ...]:
+    return tuple(
+        within(key, read, Wording, value[key], action=label(key)) for key in as_table(value)
+    )
 
 
 @dataclass(frozen=True)
@@ -94,30 +172,45 @@ class Durations:
         return {spell(action): seconds for action, seconds in self.named} or self.usual
 
 
+def _durations(value: Any) -> Durations:
+    if not isinstance(value, Mapping):
+        return Durations(parse_duration(value))
+    return Durations(
+        named=tuple((label(key), within(key, parse_duration, value[key])) for key in value)
+    )
+
+
+def _timezone(value: str) -> str:
+    try:
+        return ZoneInfo(value).key
+    except (KeyError, OSError):
+        raise ValueError(f"write a name such as Europe/Paris, not {brief(value)}") from None
+
+
 @dataclass(frozen=True)
 class Control:
-    output: str
-    reward: str
-    safe: Label
-    mode: str | None = None  # as the config states it
-    every: float | None = None
-    on: str | None = None  # the input whose messages are the decisions
-    done: str | None = None
-    baseline: str | None = None
-    rules: tuple[Rule, ...] = ()
-    commands: tuple[Wording, ...] = ()
-    confirm: Input | None = None
-    confirm_within: float = 10.0
-    available: str | None = None
-    repeat: float | None = None
-    hold: Durations = Durations(0.0)
-    longest: Durations = Durations()
-    pause: float = 3600.0
-    block: float | None = None
-    entity: str | None = None
-    home_assistant: bool = False
-    clock: str | None = None
-    timezone: str | None = None
+    output: Topic
+    reward: Text
+    safe: Action
+    mode: Mode | None = None  # as the config states it
+    every: Duration | None = None
+    on: Text | None = None  # the input whose messages are the decisions
+    done: Text | None = None
+    baseline: Text | None = None
+    rules: Annotated[tuple[Rule, ...], _rules] = ()
+    commands: Annotated[tuple[Wording, ...], _commands] = ()
+    confirm: Annotated[Input, _input] | None = None
+    confirm_within: Duration = 10.0
+    available: Topic | None = None
+    repeat: Duration | None = None
+    hold: Annotated[Durations, _durations] = Durations(0.0)
+    longest: Annotated[Durations, _durations] = Durations()
+    pause: Duration = 3600.0
+    block: Duration | None = None
+    entity: Text | None = None
+    home_assistant: Flag = False
+    clock: Topic | None = None
+    timezone: Annotated[Text, _timezone] | None = None
 
     @property
     def block_steps(self) -> int:
@@ -135,36 +228,28 @@ class Control:
             raise ValueError(f"the mode {mode} needs a baseline")
 
     def options(self) -> dict[str, Any]:
-        commands = {spell(c.action): _given(asdict(c) | {"action": None}) for c in self.commands}
         nested = {
             "confirm": self.confirm and self.confirm.options(),
             "rules": [rule.options() for rule in self.rules],
-            "commands": commands or None,
+            "commands": {spell(each.action): stated(each) for each in self.commands} or None,
             "hold": self.hold.options(),
             "longest": self.longest.options(),
         }
-        return _given(asdict(self) | nested)
+        return {key: each for key, each in (stated(self) | nested).items() if each is not None}
 
 
-def parse_inputs(value: Any) -> tuple[Input, ...]:
-    for name in _table(value):
-        if not name.isidentifier() or keyword.iskeyword(name) or name in BUILT_IN:
-            raise ValueError(f"{name!r} cannot be used in an expression; name the input otherwise")
-    return tuple(
-        _within(name, lambda given, name=name: _input(name, given), value[name]) for name in value
-    )
+@dataclass(frozen=True)
+class _Output:
+    topic: Topic
+    entity: Text | None = None
 
 
 def parse_control(value: Any) -> Control:
-    given = dict(_table(value))
-    if isinstance(output := given.get("output"), Mapping):
-        found = _within(
-            "output",
-            lambda each: _parsed(each, {"topic": _topic, "entity": _text}, "topic"),
-            output,
-        )
-        given |= {"output": found.pop("topic")} | found
-    control = Control(**_parsed(given, _CONTROL, "output", "reward", "safe"))
+    given = dict(as_table(value))
+    if isinstance(given.get("output"), Mapping):
+        output = stated(within("output", read, _Output, given["output"]))
+        given |= {"output": output.pop("topic")} | output
+    control = read(Control, given)
     if (control.every is None) == (control.on is None):
         raise ValueError('say when to decide, with either every = "10m" or on = "INPUT"')
     for name, seconds in (("every", control.every), ("repeat", control.repeat)):
@@ -181,188 +266,3 @@ def parse_control(value: Any) -> Control:
             f"rules: {spell(control.safe)} is the safe action, and cannot be forbidden"
         )
     return control
-
-
-def _given(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def _within(name: str, parse: Callable[..., Any], value: Any) -> Any:
-    try:
-        return parse(value)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
-
-
-def _parsed(
-    value: Any, parsers: Mapping[str, Callable[[Any], Any]], *required: str
-) -> dict[str, Any]:
-    for name in _table(value).keys() - parsers.keys():
-        near = "".join(f"; did you mean {each}?" for each in get_close_matches(name, parsers, 1))
-        raise ValueError(f"{name!r} is not one of {', '.join(parsers)}{near}")
-    if lacking := [name for name in required if name not in value]:
-        raise ValueError(f"{lacking[0]} is required")
-    return {name: _within(name, parsers[name], each) for name, each in value.items()}
-
-
-def _input(name: str, value: Any) -> Input:
-    found = Input(
-        name, **_parsed({"topic": value} if isinstance(value, str) else value, _INPUT, "topic")
-    )
-    if found.field and found.column:
-        raise ValueError("give a field or a column, not both")
-    if found.time and not found.field:
-        raise ValueError("time names a field of a JSON payload, so the reading needs a field too")
-    return found
-
-
-def _table(value: Any) -> Mapping[str, Any]:
-    if not isinstance(value, Mapping):
-        raise ValueError(f"write it as {{ name = value, ... }}, not {brief(value)}")
-    return value
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str | int | float) or not str(value).strip():
-        raise ValueError(f"must be text, not {brief(value)}")
-    return str(value).strip()
-
-
-def _topic(value: Any) -> str:
-    if not (topic := _text(value)).isprintable() or set(topic) & set("+#") or len(topic) > 1000:
-        raise ValueError(f"{brief(topic)} must be one topic, with no + or #")
-    return topic
-
-
-def parse_duration(value: Any) -> float:
-    if isinstance(value, str) and (found := _DURATION.fullmatch(value.strip().lower())):
-        return float(found[1]) * _SECONDS[found[2]]
-    if type(value) not in (int, float) or not 0 <= value < math.inf:
-        raise ValueError(f'write a time such as "30s", "10m", "2h" or "1d", not {brief(value)}')
-    return float(value)
-
-
-def _stale(value: Any) -> float:
-    return NEVER if str(value).strip().lower() == "never" else parse_duration(value)
-
-
-def _durations(value: Any) -> Durations:
-    if not isinstance(value, Mapping):
-        return Durations(parse_duration(value))
-    return Durations(
-        named=tuple((label(key), _within(key, parse_duration, value[key])) for key in value)
-    )
-
-
-def _scale(value: Any) -> float:
-    if type(value) not in (int, float) or not 0 < abs(value) < math.inf:
-        raise ValueError(f"must be a number other than 0, not {brief(value)}")
-    return float(value)
-
-
-def _payload(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, allow_nan=False)
-
-
-def _reports(value: Any) -> tuple[Label, ...]:
-    return tuple(map(label, value if isinstance(value, list | tuple) else [value]))
-
-
-def _commands(value: Any) -> tuple[Wording, ...]:
-    parsers = {"send": _payload, "reports": _reports, "topic": _topic}
-    return tuple(
-        Wording(label(key), **_within(key, lambda each: _parsed(each, parsers), value[key]))
-        for key in _table(value)
-    )
-
-
-def _flag(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError(f"must be true or false, not {brief(value)}")
-    return value
-
-
-def _column(value: Any) -> int:
-    if type(value) is not int or value < 1:
-        raise ValueError(f"columns count from 1, not {brief(value)}")
-    return value
-
-
-def _valid(value: Any) -> tuple[float, float]:
-    match value:
-        case [int(low) | float(low), int(high) | float(high)] if low <= high:
-            return float(low), float(high)
-    raise ValueError(f"write [lowest, highest], not {brief(value)}")
-
-
-def parse_mode(value: Any) -> str:
-    if (mode := _text(value).lower()) not in MODES:
-        raise ValueError(f"choose one of {', '.join(MODES)}, not {brief(value)}")
-    return mode
-
-
-def _rules(value: Any) -> tuple[Rule, ...]:
-    if not isinstance(value, list | tuple):
-        raise ValueError('write [{ when = "temp >= 22", do = "OFF" }, ...]')
-    return tuple(map(_rule, value))
-
-
-def _rule(value: Any) -> Rule:
-    given = _parsed(value, _RULE, "when")
-    forbids = "forbid" in given
-    if forbids == ("do" in given):
-        raise ValueError(f"the rule {given['when']!r} needs either do or forbid")
-    if forbids and given.get("comfort"):
-        raise ValueError(
-            f"the rule {given['when']!r} forbids, which binds a person too: drop comfort"
-        )
-    return Rule(
-        given["when"],
-        given["forbid" if forbids else "do"],
-        forbids,
-        delay=given.get("for", 0.0),
-        after=given.get("after", 0.0),
-        comfort=given.get("comfort", False),
-    )
-
-
-def _timezone(value: Any) -> str:
-    try:
-        return ZoneInfo(_text(value)).key
-    except (KeyError, OSError):
-        raise ValueError(f"write a name such as Europe/Paris, not {brief(value)}") from None
-
-
-_INPUT: dict[str, Callable[[Any], Any]] = {
-    "topic": _topic,
-    "field": _text,
-    "column": _column,
-    "valid": _valid,
-    "stale": _stale,
-    "counter": _flag,
-    "entity": _text,
-    "time": _text,
-    "available": _topic,
-    "scale": _scale,
-}
-_RULE: dict[str, Callable[[Any], Any]] = {
-    "when": _text,
-    "do": label,
-    "forbid": label,
-    "for": parse_duration,
-    "after": parse_duration,
-    "comfort": _flag,
-}
-_CONTROL: dict[str, Callable[[Any], Any]] = {
-    "mode": parse_mode,
-    "safe": label,
-    "rules": _rules,
-    "commands": _commands,
-    "confirm": lambda value: _input("confirm", value),
-    "home_assistant": _flag,
-    "timezone": _timezone,
-    **dict.fromkeys(("output", "clock", "available"), _topic),
-    **dict.fromkeys(("on", "reward", "done", "baseline", "entity"), _text),
-    **dict.fromkeys(("every", "pause", "confirm_within", "block", "repeat"), parse_duration),
-    **dict.fromkeys(("hold", "longest"), _durations),
-}

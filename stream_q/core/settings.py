@@ -1,19 +1,19 @@
 """What a table learns under. Settings are stored with the table and journalled when they change."""
 
 import json
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias
 
 from stream_q.core import limits
 from stream_q.core.bins import Bin
 from stream_q.core.controls import Control, Input, parse_control, parse_inputs
+from stream_q.core.declared import keys_of, read_value
 from stream_q.core.errors import UsageError
 from stream_q.core.grid import Grid
-from stream_q.core.labels import Label, brief, check_name, distinct_labels, label, listing
+from stream_q.core.kinds import Action, Amount, Count, Decay, Positive, Rate, Share, one_of, word
+from stream_q.core.labels import Label, check_name, distinct_labels, listing
 
 FIELDS = ("state", "action", "reward", "next_state", "done", "truncated", "next_actions")
 # Logs may have these too. `terminated` is a `done` that never stands for a time limit.
@@ -25,7 +25,6 @@ _EXPLORATION = {Q_LEARNING: "epsilon", PLAN: OPTIMISTIC}  # each method's own
 _RETRAIN = " `stream-q retrain` learns its history with new bins."
 METHODS = tuple(_EXPLORATION)
 
-T = TypeVar("T")
 Options: TypeAlias = Mapping[str, Any]  # settings by name, as users write them
 
 
@@ -48,12 +47,6 @@ def _actions(value: Any) -> tuple[Label, ...]:
     return actions
 
 
-def _states(value: Any) -> int:
-    if type(value) is not int or value < 1:
-        raise ValueError(f"must be a whole number of at least 1, not {brief(value)}")
-    return value
-
-
 def _bins(value: Any) -> tuple[Bin, ...]:
     try:
         return tuple(Bin.of(name, **bounds) for name, bounds in value.items())
@@ -61,15 +54,6 @@ def _bins(value: Any) -> tuple[Bin, ...]:
         raise ValueError(
             "write each as temperature = {low = 15, high = 25, count = 10}, or {edges = [18, 21]}"
         ) from None
-
-
-def _one_of(*names: str) -> Callable[[Any], str]:
-    def parse(value: Any) -> str:
-        if (name := value.lower().replace("_", "-")) not in names:
-            raise ValueError(f"choose one of {', '.join(names)}, not {brief(value)}")
-        return str(name)
-
-    return parse
 
 
 def _fields(value: Any) -> tuple[tuple[str, str], ...]:
@@ -88,56 +72,35 @@ def for_messages(fields: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], 
     )
 
 
-def _number(high: float = math.inf, *, zero: bool = True) -> Callable[[Any], float]:
-    def parse(value: Any) -> float:
-        real = isinstance(value, Real) and not isinstance(value, bool)
-        number = float(value) if real else math.nan
-        if not (0 <= number <= high and math.isfinite(number) and (zero or number)):
-            ceiling = f" and at most {high:g}" if high < math.inf else ""
-            floor = "at least 0" if zero else "above 0"
-            raise ValueError(f"must be a number {floor}{ceiling}, not {brief(value)}")
-        return number
-
-    return parse
-
-
-def _setting(default: T, parse: Callable[[Any], T]) -> T:
-    return field(default=default, metadata={"parse": parse})
-
-
 @dataclass(frozen=True)
 class Settings:
-    """One table's settings, each with its default and its check. `docs/settings.md` has more.
-
-    The checks are by hand because every query reads settings, and importing pydantic would take
-    longer than most queries do.
-    """
+    """One table's settings, each with its default and its check. `docs/settings.md` has more."""
 
     # What the cells mean. These cannot change.
-    actions: tuple[Label, ...] = _setting((), _actions)
-    states: int | None = _setting(None, _states)
-    bins: tuple[Bin, ...] = _setting((), _bins)
+    actions: Annotated[tuple[Label, ...], _actions] = ()
+    states: Count | None = None
+    bins: Annotated[tuple[Bin, ...], _bins] = ()
     # Learning.
-    method: str = _setting(Q_LEARNING, _one_of(*METHODS))
-    half_life: float = _setting(0.0, _number())
-    alpha: float = _setting(0.1, _number(1, zero=False))
-    gamma: float = _setting(0.9, _number(1))
-    alpha_decay: float = _setting(0.0, _number(1e6))
-    alpha_min: float = _setting(0.001, _number(1, zero=False))
+    method: Annotated[str, word, one_of(*METHODS)] = Q_LEARNING
+    half_life: Amount = 0.0
+    alpha: Rate = 0.1
+    gamma: Share = 0.9
+    alpha_decay: Decay = 0.0
+    alpha_min: Rate = 0.001
     # Answering devices.
-    explore: str = _setting("epsilon", _one_of("epsilon", "ucb", "none", OPTIMISTIC))
-    epsilon: float = _setting(0.1, _number(1))
-    epsilon_decay: float = _setting(1.0, _number(1, zero=False))
-    epsilon_min: float = _setting(0.01, _number(1))
-    ucb: float = _setting(1.0, _number())
-    fallback: Label | None = _setting(None, label)
-    max_silence: float = _setting(3600.0, _number(zero=False))
+    explore: Annotated[str, word, one_of("epsilon", "ucb", "none", OPTIMISTIC)] = "epsilon"
+    epsilon: Share = 0.1
+    epsilon_decay: Rate = 1.0
+    epsilon_min: Share = 0.01
+    ucb: Amount = 1.0
+    fallback: Action | None = None
+    max_silence: Positive = 3600.0
     # Running equipment.
-    inputs: tuple[Input, ...] = _setting((), parse_inputs)
-    control: Control | None = _setting(None, parse_control)
+    inputs: Annotated[tuple[Input, ...], parse_inputs] = ()
+    control: Annotated[Control, parse_control] | None = None
     # Reading and drawing.
-    fields: tuple[tuple[str, str], ...] = _setting((), _fields)
-    grid: Grid | None = _setting(None, Grid.parse)
+    fields: Annotated[tuple[tuple[str, str], ...], _fields] = ()
+    grid: Annotated[Grid, Grid.parse] | None = None
 
     @cached_property
     def action_numbers(self) -> dict[Label, int]:
@@ -161,11 +124,11 @@ class Settings:
         """These settings with some replaced by users' values. None leaves one as it is."""
         changes = {}
         for name, value in options.items():
-            if name not in _PARSERS:
-                raise UsageError(f"{name!r} is not a table setting: use {', '.join(_PARSERS)}.")
+            if name not in _KEYS:
+                raise UsageError(f"{name!r} is not a table setting: use {', '.join(_KEYS)}.")
             try:
                 if value is not None:
-                    changes[name] = _PARSERS[name](value)
+                    changes[name] = read_value(_KEYS[name].type, value)
             except (ValueError, TypeError, AttributeError) as error:
                 raise UsageError(f"Bad {name}: {error}.") from None
         if "control" in changes and not self.control:
@@ -212,9 +175,7 @@ class Settings:
 
     def options(self) -> dict[str, Any]:
         """The plain form that `updated` reads."""
-        plain = {
-            name: getattr(self, name) for name in _PARSERS if name not in ("inputs", "control")
-        }
+        plain = {name: getattr(self, name) for name in _KEYS if name not in ("inputs", "control")}
         if self.control:
             plain["inputs"] = {each.name: each.options() for each in self.inputs}
             plain["control"] = self.control.options()
@@ -226,7 +187,7 @@ class Settings:
         }
 
 
-_PARSERS = {each.name: each.metadata["parse"] for each in fields(Settings)}
+_KEYS = keys_of(Settings)
 
 
 @dataclass(frozen=True)

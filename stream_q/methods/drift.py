@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.controls import DAY
+from stream_q.core.kinds import DAY
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE, Batch
 from stream_q.methods.neighbours import Readings

@@ -10,8 +10,9 @@ from zoneinfo import ZoneInfo
 from stream_q.control import turns
 from stream_q.control.day import per_day
 from stream_q.control.senses import accepted
-from stream_q.core.controls import DAY, Control
+from stream_q.core.controls import Control
 from stream_q.core.events import Moment
+from stream_q.core.kinds import DAY
 from stream_q.core.labels import Label
 from stream_q.core.signals import NOBODY, ActionReport, Command, Reading, Signal, Step
 from stream_q.store import database, journal, lineage, moments, signals

@@ -96,7 +96,8 @@ def _learn(stored: Stored, messages: list[bytes]) -> None:
         if name not in sources:
             sources[name] = senders.load(stored, name) or Source()
         episode = sources[name].episode
-        runs.append(Run(len(rows), name, episode, *_UNLEARNED.unpack_from(message), episode.broken))
+        (time,) = _UNLEARNED.unpack_from(message)
+        runs.append(Run(len(rows), name, episode, time, episode.broken))
         rows += _with_labels(json.loads(text))
         episode.broken = False
     head = journal.head(stored)

@@ -7,6 +7,7 @@ the text without its numbers.
 import re
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import simdjson
@@ -58,7 +59,8 @@ def columns(
 
 def _flat(text: bytes) -> NDArray[np.float64]:
     try:
-        return np.frombuffer(simdjson.Parser().parse(text).as_buffer(of_type="d"))
+        array: Any = simdjson.Parser().parse(text)
+        return np.frombuffer(array.as_buffer(of_type="d"))
     except (RuntimeError, TypeError):
         raise Irregular from None
 
