@@ -73,17 +73,15 @@ def width(bench: Bench) -> None:
             "100 states": runner(100, 1, 10_000_000, 1000),
             "1 M states": runner(1_000_000, 1, 10_000_000, 1000),
             "10,000 tables": runner(100, 10_000, 10_000_000, 1000),
-            "1 table, single messages": runner(100, 1, 100_000, 1),
-            "100 tables, single messages": runner(100, 100, 100_000, 1),
-            "10,000 tables, single messages": runner(100, 10_000, 100_000, 1),
-            "10,000 tables, 2 M single messages": runner(100, 10_000, 2_000_000, 1),
+            "1 table, single messages": runner(100, 1, 2_000_000, 1),
+            "100 tables, single messages": runner(100, 100, 2_000_000, 1),
+            "10,000 tables, single messages": runner(100, 10_000, 2_000_000, 1),
         }
     )
     ratio(samples, "1 M states", "100 states")
     ratio(samples, "10,000 tables", "100 states")
     for tables in ("100", "10,000"):
         ratio(samples, f"{tables} tables, single messages", "1 table, single messages")
-    ratio(samples, "10,000 tables, 2 M single messages", "1 table, single messages")
 
 
 def queries(bench: Bench) -> None:

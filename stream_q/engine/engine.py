@@ -1,8 +1,9 @@
 """Envelopes in, one commit, and outputs out. No network, and one thread at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import groupby, islice
+from typing import Any
 
 from stream_q.core import limits
 from stream_q.core.errors import UsageError
@@ -75,8 +76,8 @@ class Engine:
     def process(self, envelopes: Sequence[Envelope], position: Position) -> Outputs:
         """Steps 1 to 4 of `docs/durability.md`. The outputs are then true, and may be sent."""
         with self._drafting(envelopes[-1].time if envelopes else 0.0) as draft:
-            for envelope in envelopes:
-                self._take(draft, envelope)
+            for kind, alike in groupby(envelopes, type):
+                self._take_all(draft, kind, alike)
             self._passed(CommitStep.ADMITTED)
             self._consider_compiling(draft, envelopes)
             commit = draft.finish(position)
@@ -115,12 +116,17 @@ class Engine:
                 if not feed.live.table.method.is_solved or feed.is_reconfigured:
                     self._unsolved[name] = None
 
+    def _take_all(self, draft: Draft, kind: type, alike: Iterable[Any]) -> None:
+        if kind is Request:
+            requests.answer(draft, alike, self._listening_since)
+        else:
+            for envelope in alike:
+                self._take(draft, envelope)
+
     def _take(self, draft: Draft, envelope: Envelope) -> None:
         match envelope:
             case Transitions():
                 admit.admit(draft, envelope)
-            case Request():
-                requests.answer(draft, envelope, self._listening_since)
             case Misaddressed(time, origin, payload, reason):
                 draft.unroute([Reject(time, origin, reason, payload)], 1)
             case AnswerDropped(_, table, device):

@@ -10,7 +10,6 @@ from stream_q.control.devices import Device
 from stream_q.control.orders import Standing
 from stream_q.core import limits, policy
 from stream_q.core.batching import to_batch
-from stream_q.core.bins import placed
 from stream_q.core.columns import Columns
 from stream_q.core.episodes import Run
 from stream_q.core.errors import UsageError
@@ -20,7 +19,7 @@ from stream_q.core.numbering import NO_ROOM
 from stream_q.core.policy import Choice, RandomDraws
 from stream_q.core.settings import Options
 from stream_q.core.sources import Source
-from stream_q.core.transitions import FEW, Transition
+from stream_q.core.transitions import Transition
 from stream_q.engine.live import LiveTable
 from stream_q.engine.outputs import Notice, Reply
 from stream_q.methods import pace
@@ -123,20 +122,11 @@ class Feed:
     def choose(self, state: Label, legal: Sequence[int], time: float, draws: RandomDraws) -> Choice:
         """The next action for someone who is learning."""
         settings, table = self.live.settings, self.live.table
-        # Unless it plans, a transition moves only its own row, so the others can go on waiting.
-        if settings.plans or settings.epsilon_decay != 1 or self._is_waiting_in(state):
-            self.learn()
+        self.learn()
         table.method.think_before_step(table.visits, time)
         q, visits = self._values_and_visits(state)
         scores = self.exploring_scores(state, visits)
         return policy.choose(q, visits, legal, settings, table.evidence, draws, scores)
-
-    def _is_waiting_in(self, state: Label) -> bool:
-        """With many waiting it says yes, as the search would cost more than it saves."""
-        if len(self.waiting) > FEW:
-            return True
-        bins, states = self.live.settings.bins, map(itemgetter(0), self.waiting)
-        return state in ([placed(each, bins) for each in states] if bins else states)
 
     def exploring_scores(self, state: Label, visits: Sequence[int]) -> list[float] | None:
         return self.live.table.method.exploring_scores(self.live.states.get(state), visits)

@@ -1,9 +1,11 @@
 """Answering devices and live views: `act`, `observe` and `read`."""
 
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from stream_q.control.devices import Device, Observation
 from stream_q.core import limits, policy
 from stream_q.core.labels import Label, check_name
 from stream_q.core.numbering import Numbering
@@ -11,7 +13,7 @@ from stream_q.core.policy import Choice
 from stream_q.core.settings import Settings
 from stream_q.engine.draft import Draft
 from stream_q.engine.envelopes import Request
-from stream_q.engine.feed import RawMessage
+from stream_q.engine.feed import Feed, RawMessage
 from stream_q.engine.outputs import Reply
 from stream_q.store.senders import DEVICE
 from stream_q.wire import messages, models
@@ -22,9 +24,53 @@ _REPLY_BYTES = 128
 _READ_CELLS = 2**17
 
 
-def answer(draft: Draft, request: Request, listening_since: float) -> None:
+class _Question(NamedTuple):
+    """An observation that was taken in, and waits for its action."""
+
+    request: Request
+    feed: Feed
+    device: Device
+    seen: Observation
+    legal: Sequence[int]
+
+    def answer(self) -> Choice:
+        request, feed, device, seen, legal = self
+        choice = Choice(None)
+        if seen.state is not None and not seen.ends:
+            choice = feed.choose(seen.state, legal, request.time, request.draws)
+        device.remember(seen, choice, request.time, told=not request.is_relayed)
+        return choice
+
+
+def answer(draft: Draft, requests: Iterable[Request], listening_since: float) -> None:
+    """Devices that ask together are all heard, then learned from as one batch, then answered."""
+    for together in _rounds(requests):
+        heard = [_hear(draft, request, listening_since) for request in together]
+        for request, (body, echo) in zip(together, heard, strict=True):
+            if isinstance(body, _Question):
+                body = body.answer()
+            if isinstance(body, Choice):
+                echo |= {"exploring": True} if body.exploring else {}
+                body = models.Action(action=body.action, **echo)
+            draft.answer(Reply(request.table, request.sender, body))
+
+
+def _rounds(requests: Iterable[Request]) -> Iterator[Collection[Request]]:
+    """No device is in a round twice, as its next observation follows from its answer."""
+    together: dict[tuple[str, str], Request] = {}
+    for request in requests:
+        if (device := (request.table, request.sender)) in together:
+            yield together.values()
+            together = {}
+        together[device] = request
+    yield together.values()
+
+
+def _hear(
+    draft: Draft, request: Request, listening_since: float
+) -> tuple[_Question | Choice | models.Action | models.Rows, dict[str, Any]]:
+    """Also returns what the reply is to echo."""
     echo: dict[str, Any] = {}
-    body: models.Action | models.Rows
     try:
         check_name(request.sender, "device")
         if len(request.payload) > _REQUEST_BYTES:
@@ -33,18 +79,13 @@ def answer(draft: Draft, request: Request, listening_since: float) -> None:
         if (key := "step" if request.kind == "observe" else "id") in asked:
             echo[key] = asked[key]
         settings = draft.settings_of(request.table)
-        if request.kind == "read":
-            body = _read(draft, request.table, settings, models.Read.model_validate(asked), echo)
-        else:
-            if request.kind == "act":
-                choice = _act(draft, request, settings, asked)
-            else:
-                choice = _observe(draft, request, settings, asked, listening_since)
-            echo |= {"exploring": True} if choice.exploring else {}
-            body = models.Action(action=choice.action, **echo)
+        if request.kind == "observe":
+            return _observe(draft, request, settings, asked, listening_since), echo
+        if request.kind == "act":
+            return _act(draft, request, settings, asked), echo
+        return _read(draft, request.table, settings, models.Read.model_validate(asked), echo), echo
     except ValueError as error:
-        body = _refuse(draft, request, models.reason(error), echo)
-    draft.answer(Reply(request.table, request.sender, body))
+        return _refuse(draft, request, models.reason(error), echo), echo
 
 
 def _refuse(
@@ -95,7 +136,7 @@ def _observe(
     settings: Settings,
     asked: dict[str, Any],
     listening_since: float,
-) -> Choice:
+) -> _Question | Choice:
     schema, now = RowSchema.of(settings), request.time
     seen = messages.observation(asked, schema)
     legal = policy.legal_numbers(settings, seen.actions)
@@ -120,11 +161,7 @@ def _observe(
         text = f"The observations of device {request.sender!r} teach nothing, as {why}."
         feed.count("unlearned", 1, f"{text} See docs/devices.md.")
     device.episode.broken |= not transition
-    choice = Choice(None)
-    if seen.state is not None and not seen.ends:
-        choice = feed.choose(seen.state, legal, now, request.draws)
-    device.remember(seen, choice, now, told=not request.is_relayed)
-    return choice
+    return _Question(request, feed, device, seen, legal)
 
 
 def _clip(text: str, room: int) -> str:

@@ -16,7 +16,6 @@ from stream_q.methods.rule import Compiler
 from stream_q.methods.trail import LENGTH, Trail, earlier_equals
 
 RESULT = np.dtype("<f8")  # a cell's value just after a transition
-_pack_result = struct.Struct("<d").pack
 _INTERPRETED = 2048  # as many transitions as stay in the processor's cache as Python objects
 _CELLS_PER_TRANSITION = 8  # a table with no more is copied whole
 _NARROW = 8  # copying single rows into lists beats viewing them, unless they are wide
@@ -68,7 +67,7 @@ class QLearning:
 
     def learn(self, batch: Batch, visits: Counts, settings: Settings, compiler: Compiler) -> bytes:
         """Apply the rule, and return its results. `visits` does not count the batch yet."""
-        if batch.size <= FEW and not settings.alpha_decay:
+        if 0 < batch.size <= FEW and not settings.alpha_decay:
             return self._learn_few(batch, settings)
         cells = self.cells(batch)
         alphas, values = self._alphas(cells, visits, settings), np.empty(batch.size, RESULT)
@@ -113,17 +112,19 @@ class QLearning:
         return visits.take(cells) + (0 if self.rehearsed is None else self.rehearsed.take(cells))
 
     def _learn_few(self, batch: Batch, settings: Settings) -> bytes:
-        q, results, value, alphas = self.q, b"", [0.0], (settings.alpha,)
-        legal = batch.choices.tolist() if batch.legal else []
-        for state, following, action, count, end, reward in batch.one_by_one():
-            following = -1 if end == DONE else following
-            rows = {state: q[state].data, following: q[following].data}
-            self.trail.add(state * self.width + action, rows[state][action])
-            columns = (state,), (action,), (reward,), (following,), (count,)
-            rule.update(rows, settings.gamma, legal, value, alphas, *columns)
-            del legal[:count]
-            results += _pack_result(value[0])
-        return results
+        states, following, actions, counts, ends, rewards = zip(*batch.one_by_one(), strict=True)
+        if DONE in ends:
+            following = tuple(-1 if e == DONE else n for n, e in zip(following, ends, strict=True))
+        q, values = self.q, [0.0] * len(states)
+        rows = {state: q[state].data for state in states + following}
+        latest = {(s, a): rows[s][a] for s, a in zip(states, actions, strict=True)}
+        legal, alphas = batch.choices.tolist() if batch.legal else (), repeat(settings.alpha)
+        columns = states, actions, rewards, following, counts
+        rule.update(rows, settings.gamma, legal, values, alphas, *columns)
+        for state, action, value in zip(states, actions, values, strict=True):
+            self.trail.add(state * self.width + action, latest[state, action])
+            latest[state, action] = value
+        return struct.pack(f"<{len(values)}d", *values)
 
     def _alphas(self, cells: Counts, visits: Counts, settings: Settings) -> Floats | None:
         """The rate of each update, unless it is the same for all."""

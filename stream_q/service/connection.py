@@ -7,11 +7,11 @@ publish leaves through a third, since a broker holds back small packets on a two
 
 import asyncio
 import socket
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from itertools import groupby
 from typing import Any, Generic, NoReturn, TypeVar
 
 from pydantic_core import to_json
@@ -22,6 +22,7 @@ from stream_q.service.config import Config
 from stream_q.service.engine_thread import EngineThread
 from stream_q.service.inbox import Inbox
 from stream_q.service.notices import Notices
+from stream_q.service.portions import Portions
 from stream_q.service.recorder import Recorder
 from stream_q.service.retrying import Retries
 from stream_q.service.routing import Large, Outgoing, is_large
@@ -47,20 +48,10 @@ Part = Callable[[], Coroutine[Any, Any, NoReturn]]
 
 _TEND_SECONDS, _STATUS_SECONDS = 0.1, 0.5
 _RETRY_SECONDS = 1.0
-_MOST_TOPICS = 4_000
 
 
 def is_small(messages: Sequence[Message]) -> bool:
     return len(messages) <= 8 and sum(len(message.payload) for message in messages) <= 4096
-
-
-def _portions(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
-    """Requests wait for a commit, so a large message goes alone, and many tables go in parts."""
-    for large, group in groupby(messages, is_large):
-        run = list(group)
-        few = len(run) <= _MOST_TOPICS or len({each.topic for each in run}) <= _MOST_TOPICS
-        size = 1 if large else len(run) if few else _MOST_TOPICS
-        yield from (run[at : at + size] for at in range(0, len(run), size))
 
 
 class Connection(ABC, Generic[R]):
@@ -170,18 +161,21 @@ class Connection(ABC, Generic[R]):
 
     async def _consume(self, intake: Intake, redelivery: Redelivery) -> NoReturn:
         resends, mark = Resends(), partial(intake.mark, self._own("acknowledged"))
+        portions = Portions()
         while True:
             redelivery.begin_waiting()
-            received = await intake.receive()
+            received = await portions.receive(intake, has_requests=self._has_requests())
             redelivery.end_waiting()
-            for portion in _portions(self._transitions.restore(received)):
+            for portion in portions.cut(self._transitions.restore(received)):
                 messages, resent = resends.split(portion)
                 await self._window.admit(len(messages), mark)
                 new, again = redelivery.split(messages)
                 if self._stopping:
                     await asyncio.Future()
                 self._resting.clear()
+                began = time.perf_counter()
                 receipts = await self._commit(new, [*again, *resent])
+                portions.note(portion, time.perf_counter() - began)
                 self._send(receipts)
                 self._passed(CommitStep.ANSWERED)
                 await intake.acknowledge(messages)
@@ -193,6 +187,9 @@ class Connection(ABC, Generic[R]):
                 while self._recorder.needs_tending:
                     if await self._try(self._recorder.run_upkeep) is None:
                         break
+
+    def _has_requests(self) -> bool:
+        return self._inbox.is_in_use or bool(self._config.engine.options.controllers)
 
     async def _commit(self, new: Sequence[Message], again: Sequence[Message]) -> list[Outgoing]:
         first = (new or again)[0]

@@ -10,6 +10,7 @@ from stream_q.transport.mqtt.messages import Message
 REPLY_SECONDS = 2
 _MOST_REQUESTS, _MOST_BYTES = 5_000, 4 * 2**20
 _TICK = 0.25
+_IN_USE_SECONDS = 60
 
 
 class Waiting(NamedTuple):
@@ -27,6 +28,11 @@ class Inbox:
         self._bytes, self._overflowed = 0, False
         self._arrived, self._has_stood_still = asyncio.Event(), False
         self._tick, self._deaf_until = time.monotonic(), 0.0
+        self._in_use_until = 0.0
+
+    @property
+    def is_in_use(self) -> bool:
+        return time.monotonic() < self._in_use_until
 
     def put(self, message: Message) -> None:
         # Dropped rather than left unread, as a request would look new when it was read at last.
@@ -47,6 +53,7 @@ class Inbox:
             async with asyncio.timeout(timeout):
                 await self._arrived.wait()
         self._arrived.clear()
+        self._in_use_until = time.monotonic() + _IN_USE_SECONDS
         taken = self._waiting, self._overflowed
         self._waiting, self._bytes, self._overflowed = [], 0, False
         return taken

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter, not_
 from random import Random
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from stream_q.wire import messages, models, pieces
 from stream_q.wire.schema import Bad, RowSchema
 
 _REMEMBERED_TOPICS = 200_000
+_topic, _payload, _retain, _packet_id = map(attrgetter, ("topic", "payload", "retain", "packet_id"))
 LEVELS = {models.Receipt: "receipts", models.Action: "action", models.Rows: "rows"}
 
 
@@ -53,10 +55,6 @@ def is_large(message: Message) -> bool:
     return len(message.payload) > pieces.LARGE_BYTES
 
 
-def _kind(message: Message) -> tuple[str, bool, bool]:
-    return message.topic, message.retain, not message.packet_id
-
-
 class Router:
     def __init__(self, topics: Topics, earlier: Topics | None) -> None:
         self._topics, self._earlier, self._random = topics, earlier, Random()
@@ -68,8 +66,14 @@ class Router:
         """As few as keep each table's order."""
         envelopes: list[Envelope] = []
         latest: dict[str, tuple[tuple[str, bool, bool], list[bytes]]] = {}  # by table
-        for kind, group in groupby(arrived, _kind):
-            (topic, retained, qos0), payloads = kind, [message.payload for message in group]
+        every, stop = list(map(_payload, arrived)), 0
+        is_qos0 = map(not_, map(_packet_id, arrived))
+        for kind, group in groupby(
+            zip(map(_topic, arrived), map(_retain, arrived), is_qos0, strict=True)
+        ):
+            (topic, retained, qos0), start = kind, stop
+            stop += len(list(group))
+            payloads = every[start:stop]
             if not (table := self._tables.get(topic) or self.table_of(topic)):
                 envelopes += [] if again else self._misaddressed(topic, payloads, time)
             elif (last := latest.get(table)) and last[0] == kind:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import msgspec
+
 from stream_q.control.devices import Device
 from stream_q.core import limits
 from stream_q.core.sources import Source
@@ -16,6 +18,7 @@ Sender: TypeAlias = Source | Device
 
 DEVICE, SOURCE = "device/", "source/"  # how the names of devices and numbered sources begin
 _NO_TABLE = 0
+_encode = msgspec.json.Encoder().encode
 
 
 @cache
@@ -33,11 +36,7 @@ def codec_of(name: str) -> "TypeAdapter[tuple[float, Sender]]":
 
 def lines(senders: Mapping[str, Sender], time: float) -> bytes:
     """For each: its name, a NUL, and as JSON its time and its state."""
-    parts = []
-    for name, sender in senders.items():
-        state = _codec(type(sender) is Device).serializer.to_json((time, sender))
-        parts.append(b"%s\0%s\0" % (name.encode(), state))
-    return b"".join(parts)
+    return b"".join([b"%s\0%s\0" % (n.encode(), _encode((time, s))) for n, s in senders.items()])
 
 
 def _latest(text: bytes) -> dict[str, str]:

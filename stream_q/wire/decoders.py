@@ -6,7 +6,6 @@ may be 0 or 1 here. In any doubt they give none.
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 from itertools import accumulate, chain
 from operator import attrgetter, itemgetter
@@ -40,6 +39,7 @@ _HEADER = [  # as in `models.Numbered`
     ("run", _Short, None),
 ]
 _NESTED = re.compile(rb"\s*\[\s*[\[{]")
+_labels_of = itemgetter(0, 1, 3)
 _HEAD_BYTES = 1000
 _LINES = re.compile(r"(?:[\w.+-]++(?:,[\w.+-]++){4}\r?\n)++")
 _OF_COLUMNS = {"transitions", "data", "policy_batches"}  # keys; see `columns.rows_in`
@@ -63,8 +63,10 @@ def decode(payloads: Sequence[bytes], schema: RowSchema) -> Messages | None:
         is_much = len(payloads) >= MANY or len(first) >= _HEAD_BYTES
         decoders = (_of_numbers, _of_labels, _of_any_json)[not is_much :]
     for decoder in decoders:
-        with suppress(DecodeError, ValueError, RecursionError):
+        try:
             return decoder(payloads, schema)
+        except (DecodeError, ValueError, RecursionError):
+            continue
     return None
 
 
@@ -80,10 +82,9 @@ def _of_numbers(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
 def _of_labels(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
     if schema.bins:
         raise Irregular
-    found, labels = _parsed(payloads, _NAMED), set[object]()
-    for place in (0, 1, 3):
-        labels.update(map(itemgetter(place), found.rows))
-    if "nan" in labels or any(label(each) != each for each in labels):  # it may stand for none
+    found = _parsed(payloads, _NAMED)
+    labels = list(set(chain.from_iterable(map(_labels_of, found.rows))))
+    if "nan" in labels or list(map(label, labels)) != labels:  # it may stand for none
         raise Irregular
     return found
 

@@ -24,7 +24,7 @@ from stream_q.transport.mqtt.messages import Message
 
 log = logging.getLogger(__name__)
 
-_RESEND_WINDOW = 50_000  # with a batch on top, still short of a wrap of the packet ids
+_RESEND_WINDOW = 45_000  # as many as the broker may send before it hears from us
 _MARK_EVERY = 5_000
 _PATIENCE = 10.0
 _BACKLOG_PAUSE = 0.3  # seconds; a restored queue comes at once
@@ -101,7 +101,7 @@ class Resends:
                 known.update(prints)
         self._batches.append(fingerprints(first))
         self._count += len(self._batches[-1])
-        while self._count > _RESEND_WINDOW:
+        while self._count - len(self._batches[0]) > _RESEND_WINDOW:
             self._count -= len(self._batches.popleft())
         return first, again
 
