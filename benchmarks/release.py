@@ -11,12 +11,13 @@ from functools import partial
 from benchmarks import latency
 from benchmarks.harness import Bench, Figures, in_batches, ratio, transitions
 from stream_q import query
-from tests.support.release import FORMAT_1, Release
+from tests.support.release import FORMAT_2, Release
 from tests.support.wire import encoded
 
 
 def beside(bench: Bench) -> None:
-    benches = {"this": bench, FORMAT_1: replace(bench, root=Release(bench.folder / "old").folder)}
+    released = Release(bench.folder / "old", FORMAT_2)
+    benches = {"this": bench, FORMAT_2: replace(bench, root=released.folder)}
     singles = list(map(encoded, transitions(200_000)))
     batches = list(map(encoded, in_batches(transitions(1_000_000)))) * 3
     wide = list(map(encoded, in_batches(transitions(3_000_000, 300_000))))
@@ -32,7 +33,7 @@ def beside(bench: Bench) -> None:
         print(f"{title}\n")
         samples = bench.compare({name: partial(work, each) for name, each in benches.items()})
         for figure in samples["this"]:
-            ratio(samples, "this", FORMAT_1, figure)
+            ratio(samples, "this", FORMAT_2, figure)
         print()
 
 

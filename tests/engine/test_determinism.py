@@ -1,4 +1,4 @@
-"""The engine is a function of its envelopes, however they are grouped into commits."""
+"""The engine is a function of its envelopes. Their grouping into commits changes no table."""
 
 import random
 
@@ -22,7 +22,7 @@ from tests.support.wire import encoded
 CONFIG = EngineConfig(TableOptions({"actions": 4, "epsilon": 0.5}), snapshot_every=50)
 
 
-def envelopes():
+def envelopes(reports):
     rng, counts = random.Random(0), {}
     for number, row in enumerate(stream(1500)):
         time, table, who = 1e9 + number / 3, f"t{rng.randrange(3)}", f"d{rng.randrange(3)}"
@@ -32,6 +32,7 @@ def envelopes():
         )
         if kind in ("observe", "act"):
             seen = {"state": row[0], "reward": row[2], "done": row[4], "step": count}
+            seen |= {"action": row[1]} if reports else {}
             yield Request(
                 time, table, who, encoded(seen), kind, who, RandomDraws(rng.random(), rng.random())
             )
@@ -43,8 +44,8 @@ def envelopes():
             yield Transitions(time, table, who, [encoded(body)])
 
 
-def outcome(data, size, fails=False, config=CONFIG):
-    every, answers, failing = list(envelopes()), [], [False]
+def outcome(data, size, fails=False, config=CONFIG, reports=False):
+    every, answers, failing = list(envelopes(reports)), [], [False]
 
     def watcher(step):
         if failing[0] and step is CommitStep.WRITTEN:
@@ -72,11 +73,34 @@ def outcome(data, size, fails=False, config=CONFIG):
     return answers, journals, tables, statuses
 
 
-def test_the_same_envelopes_give_the_same_tables_and_replies(tmp_path):
-    first = outcome(tmp_path / "first", 1)
+def test_the_same_commits_give_the_same_tables_and_replies_even_if_each_fails_once(tmp_path):
+    first = outcome(tmp_path / "first", 40)
     assert len({answer.body.action for answer in first[0]}) == 5
-    assert outcome(tmp_path / "in groups", 97) == first
     assert outcome(tmp_path / "with failures", 40, fails=True) == first
+
+
+def test_the_same_steps_give_the_same_tables_however_they_are_grouped(tmp_path):
+    _, *singly = outcome(tmp_path / "singly", 1, reports=True)
+    _, *grouped = outcome(tmp_path / "in groups", 97, reports=True)
+    assert grouped == singly
+
+
+def test_devices_that_ask_together_are_answered_from_all_their_steps(tmp_path):
+    def asked(device, **seen):
+        return Request(1e9, "default", "", encoded(seen), "observe", device, RandomDraws(0.9, 0))
+
+    with database.writing(tmp_path, create=True) as db:
+        engine = Engine(db, CONFIG, 1e9)
+        engine.process([asked("b", state=7, step=0)], Position())
+        together = [
+            asked("a", state=7, step=0),
+            asked("b", state=8, step=1, action=3, reward=5),
+            asked("a", state=8, step=1, reward=1),
+        ]
+        answers = engine.process(together, Position()).answers
+    assert [(each.to, each.body.step) for each in answers] == [("a", 0), ("b", 1), ("a", 1)]
+    assert answers[0].body.action == 3
+    assert open_table(tmp_path).best(7)["action_visits"] == [0, 0, 0, 2]
 
 
 def test_a_plan_repeats_its_replies_for_the_same_commits(tmp_path):
