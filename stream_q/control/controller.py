@@ -95,7 +95,9 @@ class Controller:
 
     def is_due(self, time: float) -> bool:
         """Between its deadlines, a controller that hears nothing needs no tick."""
-        return time >= self._idle_until or self._idle_while != (self.halted, self.has_advisor)
+        if time >= self._idle_until or self._idle_while != (self.halted, self.has_advisor):
+            return True
+        return not self._control.clock and time < (self._now or 0.0) - _BACKWARDS
 
     def tick(self, time: float) -> None:
         if not self.is_due(time):

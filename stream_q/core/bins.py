@@ -93,7 +93,7 @@ class Bin:
 
     def measure_all(self, values: Column) -> Column:
         if self.count and values.kind and np.isfinite(values.numbers).all():
-            return Column(values.numbers.astype(float, copy=False))
+            return Column(values.numbers + 0.0)
         return values.mapped(self.measure)
 
     def measure(self, value: object) -> float | str:
@@ -113,7 +113,7 @@ class Bin:
             number = math.nan
         if not math.isfinite(number) or isinstance(value, bool):
             raise ValueError(f"{self.field} must be a finite number, not {brief(value)}")
-        return number
+        return number + 0.0  # no -0
 
 
 def state_of(reading: object, bins: Sequence[Bin]) -> Label:

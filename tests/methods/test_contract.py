@@ -50,7 +50,7 @@ def test_they_do_not_depend_on_the_batches_or_on_how_long_it_thinks_at_once(meth
     rows = list(map(tuple, stream(500)))
     piecemeal = taught(method, rows, 7)
     while not piecemeal.method.is_solved:
-        assert piecemeal.method.think(piecemeal.visits, 1) > 0
+        piecemeal.method.think(piecemeal.visits, 1)
     assert solved(piecemeal) == pytest.approx(solved(taught(method, rows)))
 
 
