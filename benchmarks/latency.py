@@ -14,10 +14,12 @@ from typing import Any
 import mqtt5
 import numpy as np
 
-from benchmarks.harness import Bench, Figures, ratio
+from benchmarks.harness import Bench, Figures, cpu_seconds, ratio
 from stream_q import open_table
 from tests.support.processes import Process, applied
 from tests.support.wire import TOPIC, encoded
+
+_STEPS = 40_000
 
 
 class Device:
@@ -167,8 +169,10 @@ def crowd(port: int, tables: list[str], steps: int) -> tuple[Figures, dict[str, 
 
 def device_steps(bench: Bench, count: int = 200, shared: bool = True) -> Figures:
     tables = ["default" if shared else f"t{number}" for number in range(count)]
-    with bench.broker() as broker, bench.learner(broker, "--states", 10):
-        figures, visits = crowd(broker.port, tables, 20_000 // count)
+    with bench.broker() as broker, bench.learner(broker, "--states", 10) as learner:
+        before = cpu_seconds(learner.popen.pid)
+        figures, visits = crowd(broker.port, tables, _STEPS // count)
+        figures["steps per CPU-second"] = _STEPS / (cpu_seconds(learner.popen.pid) - before)
         for table, expected in visits.items():
             assert (open_table(bench.data, table).visits == expected).all()
         return figures

@@ -29,6 +29,8 @@ _wholes, _floats = json.Decoder(list[int]).decode, json.Decoder(list[float]).dec
 _lists = json.Decoder(list[list[float]]).decode
 _FLAGS = ("done", "terminated", "truncated", "first")
 
+TextsOrNumbers = list[str] | Column
+
 
 class CellReader:
     def __init__(self, names: list[str], delimiter: str, header: Header, dialect: Dialect) -> None:
@@ -54,7 +56,13 @@ class CellReader:
             if column < len(row):
                 self._numbers.learn(row[column])
 
-    def by_field(self, columns: Sequence[list[str]]) -> dict[str, Cells]:
+    @property
+    def needs_text(self) -> bool:
+        """Whether the spelling of a cell may matter, even if it is a number."""
+        has_others = self._traits.wanted(self._others) or self._columns.keys() & {"time", "info"}
+        return bool(has_others) or not self._numbers.has_points
+
+    def by_field(self, columns: Sequence[TextsOrNumbers]) -> dict[str, Cells]:
         """`values`, for the columns of many rows. Raises ValueError."""
         are_numbers = [bool(each.count) for each in self._bins]
         cells: dict[str, Cells] = {}
@@ -71,12 +79,16 @@ class CellReader:
             )
         return cells
 
-    def kinds(self, columns: Sequence[list[str]]) -> NDArray[np.uint32]:
-        others = {name: columns[self._places[name]] for name in self._others}
+    def kinds(self, columns: Sequence[TextsOrNumbers]) -> NDArray[np.uint32]:
+        others = {name: columns[self._places[name]] for name in self._traits.wanted(self._others)}
         return self._traits.numbers(others, len(columns[0]))
 
-    def _column(self, field: str, cells: list[str], *, is_number: bool) -> Cells:
+    def _column(self, field: str, cells: TextsOrNumbers, *, is_number: bool) -> Cells:
         """JSON's numbers mean the same in a cell, but for -0, and its parser is the quickest."""
+        if not isinstance(cells, list):
+            if not is_number and cells.kind != "i":  # 1.50 is another label than 1.5
+                raise Irregular
+            return cells
         if field in ("time", "info"):
             return cells
         text = f"[{','.join(cells)}]"

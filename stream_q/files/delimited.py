@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 
@@ -11,15 +12,17 @@ from stream_q.core.batching import MANY
 from stream_q.core.column import Irregular
 from stream_q.files import layout as layouts
 from stream_q.files.blocks import Block, Records, Row
-from stream_q.files.cells import CellReader
+from stream_q.files.cells import CellReader, TextsOrNumbers
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import Header
 from stream_q.files.layout import CsvLayout
 from stream_q.files.spreadsheet import MISSING_UNLESS_QUOTED
 from stream_q.files.text import Text
+from stream_q.wire import numeric
 from stream_q.wire.schema import Bad
 
 _HEAD_LINES = 200
+_NEGATIVE_ZERO = re.compile(r"-0(?![.\d])")  # which JSON reads as 0
 # Python's reader does not tell which cells had quotes, so these are marked before it sees them.
 _QUOTED = re.compile(f'"(?<![^\\n{layouts.DELIMITERS}]")({"|".join(MISSING_UNLESS_QUOTED)})"(?!")')
 
@@ -54,7 +57,14 @@ class _Reader:
         self._split = partial(csv.reader, delimiter=delimiter, skipinitialspace=self._skips_spaces)
 
     def in_bulk(self, block: str, first: int) -> Block:
-        columns = self._columns(block.removesuffix("\n"))
+        text, (delimiter, _, names) = block.removesuffix("\n"), self.layout
+        if not (self._cells.needs_text or _NEGATIVE_ZERO.search(text)):
+            with suppress(ValueError):
+                numbers = numeric.table(text.encode(), delimiter.encode(), len(names))
+                return self._block(numbers, block, first)
+        return self._block(self._columns(text), block, first)
+
+    def _block(self, columns: Sequence[TextsOrNumbers], block: str, first: int) -> Block:
         lines, one_by_one = (
             range(first, first + len(columns[0])),
             partial(self.by_row, block, first),

@@ -7,6 +7,7 @@ from stream_q.store.commit import TALLY, Change, Commit, Tally
 from stream_q.store.database import Database, Stored
 
 _LONGEST_TAIL = 2**16  # bytes; more goes under its table at once, rather than be written twice
+_FEWEST_FILED = 16
 _NOTHING = TALLY.pack(*Tally())
 PARTS = ("snapshots", "journal", "labels", "episodes", "signals", "tags", "sources", "rejects")
 
@@ -50,7 +51,10 @@ def _add(db: Database, change: Change) -> None:
     large = len(change.segment.facts) > _LONGEST_TAIL // 4
     if large or not db.owns_log:
         filing.file(stored, change)
-    elif db.log.add(change).bytes > _LONGEST_TAIL:
+        return
+    tail = db.log.add(change)
+    # A crowd's commit is long by its devices alone, and filing keeps only their latest states.
+    if tail.bytes > _LONGEST_TAIL * max(_FEWEST_FILED - len(tail.changes), 1):
         filing.file(stored)
 
 

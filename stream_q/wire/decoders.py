@@ -6,7 +6,7 @@ may be 0 or 1 here. In any doubt they give none.
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import accumulate, chain
 from operator import attrgetter, itemgetter
 from typing import Annotated, Any, NamedTuple
@@ -41,6 +41,7 @@ _HEADER = [  # as in `models.Numbered`
 _NESTED = re.compile(rb"\s*\[\s*[\[{]")
 _labels_of = itemgetter(0, 1, 3)
 _HEAD_BYTES = 1000
+_KINDS, _MOST_KEYS = 64, 64
 _LINES = re.compile(r"(?:[\w.+-]++(?:,[\w.+-]++){4}\r?\n)++")
 _OF_COLUMNS = {"transitions", "data", "policy_batches"}  # keys; see `columns.rows_in`
 _DEPTHS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
@@ -91,14 +92,23 @@ def _of_labels(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
 
 def _of_any_json(payloads: Sequence[bytes], schema: RowSchema) -> Messages:
     _check_brackets(payloads)
-    found = _parsed(payloads, Any)
-    items: Sequence[Any] = found.rows
-    named = _by_name(items)
-    if type(items[0]) is not dict:
-        return found._replace(rows=bulk.validated(named, schema))
+    first: Any = _parsed(payloads[:1], Raw).rows[0]
+    if type(example := json.decode(first)) is not dict:
+        found = _parsed(payloads, Any)
+        return found._replace(rows=bulk.validated(_by_name(found.rows), schema))
+    if len(example) > _MOST_KEYS or example.keys() & _OF_COLUMNS:
+        raise Irregular
+    found = _parsed(payloads, _object_with(tuple(example)))
+    named = {key: list(map(attrgetter(f"f{i}"), found.rows)) for i, key in enumerate(example)}
     paths, ignored, _ = schema.keys(tuple(named))
     rows = bulk.validated(bulk.by_field(named, paths), schema)
     return found._replace(rows=rows, ignored=ignored)
+
+
+@lru_cache(_KINDS)
+def _object_with(keys: tuple[str, ...]) -> Any:
+    names = {f"f{place}": key for place, key in enumerate(keys)}
+    return defstruct("Row", list(names), rename=names, forbid_unknown_fields=True, gc=False)
 
 
 def single_transitions(
@@ -167,12 +177,12 @@ def _is_numbered(payload: bytes) -> bool:
     return payload.startswith(b"{") and b'"transitions"' in payload[:_HEAD_BYTES]
 
 
-@cache
+@lru_cache(_KINDS)
 def _parser(kind: Any) -> Callable[[bytes], Any]:
     return json.Decoder(kind).decode
 
 
-@cache
+@lru_cache(_KINDS)
 def _numbered_parser(rows: Any) -> Callable[[bytes], Any]:
     fields: Any = [("transitions", rows), *_HEADER]
     kind = defstruct("Numbered", fields, namespace={"grid": None}, forbid_unknown_fields=True)

@@ -57,6 +57,22 @@ def columns(
     return {**states, "action": action, "reward": reward, "done": done}, starts
 
 
+def table(lines: bytes, delimiter: bytes, width: int) -> list[Column]:
+    """The columns of lines that each have so many of JSON's numbers. Raises ValueError.
+
+    A column has whole numbers only if they are all spelled so.
+    """
+    marks, row = lines.translate(None, b"0123456789+-"), delimiter * (width - 1)
+    if marks.translate(None, b".eE") != b"\n".join([row] * (count := marks.count(b"\n") + 1)):
+        raise Irregular
+    text = b"[%s]" % lines.translate(bytes.maketrans(delimiter + b"\n", b",,"))
+    numbers = _flat(text).reshape(count, width).T.copy()
+    codes = np.frombuffer(marks, np.uint8)
+    places = np.flatnonzero((codes != ord(delimiter)) & (codes != ord("\n")))
+    fractions = np.bincount((places - np.arange(len(places))) % width, minlength=width)
+    return [Column(n) if f else _column(n) for n, f in zip(numbers, fractions, strict=True)]
+
+
 def _flat(text: bytes) -> NDArray[np.float64]:
     try:
         array: Any = simdjson.Parser().parse(text)
