@@ -155,7 +155,7 @@ async def test_a_subscription_that_stalls_is_made_anew(fleet_with, node, broker,
             await credit(self, *arguments)
 
     monkeypatch.setattr(line.NodeConnection, "credit", starve_the_first_line)
-    monkeypatch.setattr(log.CommitLog.read.__wrapped__, "__defaults__", (1,))
+    monkeypatch.setattr(log.StreamLog.read.__wrapped__, "__defaults__", (1,))
     address = Address(cluster.Cluster(node.url), fleet.options[-1])
     worker = asyncio.create_task(Worker(address, fleet.folder / "worker").run())
     await asyncio.to_thread(wait_for, lambda: starved)
