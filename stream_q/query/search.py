@@ -32,5 +32,5 @@ def bins_of(search: str, bins: Sequence[Bin]) -> list[str]:
         if not (fitting := named if name else holding or free):
             return []
         free.remove(fitting[0])
-        found.append(f"{fitting[0].field}={fitting[0].place(number)}")
+        found.append(fitting[0].place(number))
     return found
