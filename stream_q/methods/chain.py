@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from stream_q.methods.model import stretches
+from stream_q.methods.empirical import stretches
 from stream_q.methods.outcomes import Floats, Integers
 
 T = TypeVar("T")

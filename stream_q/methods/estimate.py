@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_q.methods.chain import Chain, evaluate, finish, tolerance_for
-from stream_q.methods.model import HIGHEST_GAMMA, Model, stretches
+from stream_q.methods.empirical import HIGHEST_GAMMA, EmpiricalModel, stretches
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers
 from stream_q.methods.solver import places_of
 
@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
     offsets: Floats  # what else than its reward makes each link's outcome better than expected
 
 
-def policy_links(model: Model, held_out: Floats, cells: Integers) -> Links:
+def policy_links(model: EmpiricalModel, held_out: Floats, cells: Integers) -> Links:
     """For a policy's cell in each node, with the sums of the outcomes that it has not seen."""
     acting, tried = places_of(model, cells)
     outcomes, nodes = model.outcomes_of(tried), acting.repeat(model.lengths[tried])
@@ -47,7 +47,7 @@ def policy_links(model: Model, held_out: Floats, cells: Integers) -> Links:
     return Links(nodes[kept], outcomes[kept], held_out[:, outcomes[kept]], weights[kept])
 
 
-def logged_links(model: Model, nodes: Integers) -> Links:
+def logged_links(model: EmpiricalModel, nodes: Integers) -> Links:
     """All that was done in these nodes' states. One with nothing stands in as the commonest."""
     states = model.node_states[nodes]
     by_outcome = model.states.repeat(model.lengths)
@@ -58,7 +58,7 @@ def logged_links(model: Model, nodes: Integers) -> Links:
     return Links(nodes.repeat(lengths), outcomes, model.sums[:, outcomes], np.ones(len(outcomes)))
 
 
-def hedged(model: Model, own: Links, outcomes: float) -> Links:
+def hedged(model: EmpiricalModel, own: Links, outcomes: float) -> Links:
     """With the logged behaviour in every node, as if it were so many more outcomes.
 
     Or else a rare state whose only outcome led back to it would be a trap.
@@ -71,7 +71,7 @@ def hedged(model: Model, own: Links, outcomes: float) -> Links:
     return Links.join([own, Links._make(each[..., wanted > 0] for each in logged)])
 
 
-def estimate(model: Model, links: Links, starts: Floats) -> Estimate:
+def estimate(model: EmpiricalModel, links: Links, starts: Floats) -> Estimate:
     """`starts` is the share of episodes that begin in each node."""
     shares = _shares(model, links)
     concentration = np.bincount(links.nodes, shares**2 * links.sums[0], model.size)
@@ -87,13 +87,13 @@ def estimate(model: Model, links: Links, starts: Floats) -> Estimate:
     return Estimate(float(starts @ values), values, visits, counts, stays, links, pull, offsets)
 
 
-def _shares(model: Model, links: Links) -> Floats:
+def _shares(model: EmpiricalModel, links: Links) -> Floats:
     """Of its node's value, for one of each link's outcomes."""
     totals = np.bincount(links.nodes, links.weights * links.sums[0], model.size)
     return links.weights / totals[links.nodes]
 
 
-def _chain(model: Model, links: Links, gamma: float) -> Chain:
+def _chain(model: EmpiricalModel, links: Links, gamma: float) -> Chain:
     shares = _shares(model, links)
     rewards = np.bincount(links.nodes, shares * links.sums[1], model.size).astype(float)
     return Chain(rewards, links.nodes, model.nodes[links.outcomes], gamma * shares * links.sums[0])
@@ -103,7 +103,7 @@ def _solved(chain: Chain) -> Floats:
     return finish(evaluate(chain, chain.base, tolerance_for(_TOLERANCE, chain.base))).values
 
 
-def noise(model: Model, *signed: tuple[int, Estimate]) -> float:
+def noise(model: EmpiricalModel, *signed: tuple[int, Estimate]) -> float:
     """The variance of a sum or difference of estimates, which may share their outcomes."""
     total = len(model.nodes)
     slopes, shifts = np.zeros(total), np.zeros(total)
@@ -122,7 +122,7 @@ def noise(model: Model, *signed: tuple[int, Estimate]) -> float:
     return max(variance + float(shared.sum()), 0.0)
 
 
-def undiscounted(model: Model, each: Estimate, starts: Floats, steps: int | None) -> float:
+def undiscounted(model: EmpiricalModel, each: Estimate, starts: Floats, steps: int | None) -> float:
     """The plain return of an episode, of at most so many steps."""
     chain = _chain(model, each.links, 1.0 if steps else HIGHEST_GAMMA)
     values = np.zeros(model.size) if steps else _solved(chain)

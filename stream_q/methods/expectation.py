@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from stream_q.core.labels import Label
-from stream_q.methods.model import Model
+from stream_q.methods.empirical import EmpiricalModel
 from stream_q.methods.outcomes import BELIEF, FIRST_STATE, Floats
 
 _MOST_OUTCOMES = 10
@@ -26,7 +26,7 @@ class Expectation(TypedDict):
 
 
 def expected(
-    model: Model | None,
+    model: EmpiricalModel | None,
     values: Floats,
     width: int,
     state: int,

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.methods.empirical import EmpiricalModel
 from stream_q.methods.estimate import (
     Estimate,
     Links,
@@ -17,7 +18,6 @@ from stream_q.methods.estimate import (
     policy_links,
     undiscounted,
 )
-from stream_q.methods.model import Model
 from stream_q.methods.outcomes import END, FIRST_STATE, Floats, Integers
 
 _INTERVAL, _VERDICT = 1.645, 2.0  # standard errors
@@ -48,7 +48,7 @@ class Interval(NamedTuple):
     high: float
 
 
-def has_no_chance(model: Model) -> bool:
+def has_no_chance(model: EmpiricalModel) -> bool:
     """Then no luck can flatter a policy, so it may be scored on what taught it."""
     return float(np.sum(model.counts - 1)) >= _LEAST_REPEATS and not _varying(model).any()
 
@@ -60,7 +60,7 @@ class Judgement:
     """
 
     def __init__(
-        self, model: Model, trials: Sequence[HeldOutFold], starts: Floats, *, ends: bool
+        self, model: EmpiricalModel, trials: Sequence[HeldOutFold], starts: Floats, *, ends: bool
     ) -> None:
         self._model, self._starts, self._ends = model, starts, ends
         self.policy, self._covered = _of_policy(model, trials, starts)
@@ -182,7 +182,7 @@ class Judgement:
 
 
 def _of_policy(
-    model: Model, trials: Sequence[HeldOutFold], starts: Floats
+    model: EmpiricalModel, trials: Sequence[HeldOutFold], starts: Floats
 ) -> tuple[Estimate, NDArray[np.bool_]]:
     """Also returns in which nodes the data covers its action."""
     own = Links.join([policy_links(model, each.held_out, each.cells) for each in trials])
@@ -191,18 +191,18 @@ def _of_policy(
     return estimate(model, hedged(model, own, doubt), starts), covered
 
 
-def _chanciness(model: Model) -> float:
+def _chanciness(model: EmpiricalModel) -> float:
     """The share of cells in which a further try could bring something new."""
     repeated = np.count_nonzero(model.counts > 1.5)
     return min(float(np.count_nonzero(_varying(model)) + 1) / (repeated + 1), 1.0)
 
 
-def _varying(model: Model) -> NDArray[np.bool_]:
+def _varying(model: EmpiricalModel) -> NDArray[np.bool_]:
     """By tried cell, whether its outcomes have differed."""
     return (model.lengths > 1) | (model.deviations(np.zeros(model.size)) > 0)
 
 
-def _pulls(model: Model, signed: Sequence[tuple[int, Estimate]]) -> tuple[Floats, Floats]:
+def _pulls(model: EmpiricalModel, signed: Sequence[tuple[int, Estimate]]) -> tuple[Floats, Floats]:
     """For each outcome: what one more of it would add to the total, and how often it was seen."""
     pulls: Floats = np.zeros(len(model.nodes))
     for sign, each in signed:
@@ -219,7 +219,7 @@ def _lopsided(pulls: Floats, counts: Floats) -> float:
     return max(float(squares @ pulls) / (float(squares.sum()) or 1.0), 0.0)
 
 
-def _span(model: Model, *estimates: Estimate) -> float:
+def _span(model: EmpiricalModel, *estimates: Estimate) -> float:
     """How far apart the best and the worst that followed any one step were."""
     rewards = model.sums[1] / model.sums[0]
     targets = [rewards + model.gamma * each.values[model.nodes] for each in estimates]

@@ -17,8 +17,8 @@ from stream_q.core.policy import tried
 from stream_q.core.settings import OPTIMISTIC, Settings
 from stream_q.core.transitions import FEW, Batch
 from stream_q.methods.chain import Steps
+from stream_q.methods.empirical import EmpiricalModel
 from stream_q.methods.expectation import Expectation, expected
-from stream_q.methods.model import Model
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers, Outcomes
 from stream_q.methods.pace import Pace
 from stream_q.methods.q_learning import grown
@@ -45,7 +45,7 @@ class Plan:
     def __init__(self, outcomes: Outcomes, rows: int, settings: Settings) -> None:
         self.outcomes, self.settings = outcomes, settings
         self.q: Floats = np.zeros((rows, outcomes.width))
-        self.model: Model | None = None  # that `q` is the solution of
+        self.model: EmpiricalModel | None = None  # that `q` is the solution of
         self.plain = self.cautious = self._optimistic = np.zeros(FIRST_STATE)  # values, by node
         self.is_stale = True
         self._explores = False
@@ -129,7 +129,7 @@ class Plan:
         return list(np.where(known, worth, np.inf).tolist())
 
     def _solving(self, visits: Integers) -> Steps[None]:
-        earlier, model = self.model, Model(self.outcomes, len(visits), self.settings.gamma)
+        earlier, model = self.model, EmpiricalModel(self.outcomes, len(visits), self.settings.gamma)
         yield 10 * model.work
         if self._explores:
             yield from self._solve_optimistically(
@@ -142,7 +142,9 @@ class Plan:
         self.q = grown(model.spread(cautious.q, 0.0).T, len(self.q))
         self._solved_visits = grown(visits, len(self.q))
 
-    def _solve_optimistically(self, model: Model, visits: Integers, start: Floats) -> Steps[None]:
+    def _solve_optimistically(
+        self, model: EmpiricalModel, visits: Integers, start: Floats
+    ) -> Steps[None]:
         low, high = model.reward_range
         # Above all that was seen, or a small reward at hand would end the search for a large one.
         ceiling = max(model.value_range[1], 0.0) + (high - low or abs(high) or 1.0) / (
@@ -161,7 +163,7 @@ class Plan:
 
 
 def _answers(
-    model: Model, plain_start: Floats, cautious_start: Floats
+    model: EmpiricalModel, plain_start: Floats, cautious_start: Floats
 ) -> Steps[tuple[Solution, Solution]]:
     """The plain solution, which says how uncertain each value is, and then the cautious one."""
     discount = np.full(len(model.cells), model.gamma)
@@ -185,7 +187,7 @@ def _bonus_share(counts: Floats, patience: float) -> Floats:
     return 1 / (1 + np.maximum(counts, 0) / patience) ** 2
 
 
-def _resized(values: Floats, earlier: Model | None, model: Model) -> Floats:
+def _resized(values: Floats, earlier: EmpiricalModel | None, model: EmpiricalModel) -> Floats:
     """Values by node, as a start for a model that has more states."""
     split = FIRST_STATE + earlier.rows if earlier else len(values)
     plain, limited = values[:split], values[split:]

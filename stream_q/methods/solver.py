@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_q.methods import chain
 from stream_q.methods.chain import Chain, Steps
-from stream_q.methods.model import Model
+from stream_q.methods.empirical import EmpiricalModel
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers
 
 TOLERANCE = 1e-7  # of a value, as a share of the rewards that it is made of
@@ -29,7 +29,7 @@ class Solution(NamedTuple):
 
 
 def solve(
-    model: Model, problem: Problem, start: Floats, share: float = TOLERANCE
+    model: EmpiricalModel, problem: Problem, start: Floats, share: float = TOLERANCE
 ) -> Steps[Solution]:
     """Policy iteration. An action is changed only for a gain above the tolerance, so that
     rounding cannot keep it going. Plain sweeps carry news while the policy still changes.
@@ -59,14 +59,14 @@ def solve(
     return Solution(q, values)
 
 
-def _sizes(model: Model, problem: Problem, cells: Integers, values: Floats) -> Floats:
+def _sizes(model: EmpiricalModel, problem: Problem, cells: Integers, values: Floats) -> Floats:
     """By node, how large the terms are that its value is the sum of."""
     by_cell = np.abs(problem.base) + problem.discount * model.expected(np.abs(values))
     return _by_node(model, by_cell, cells, 0.0)
 
 
 def _kept_unless_beaten(
-    model: Model, q: Floats, old: Integers, new: Integers, enough: Floats
+    model: EmpiricalModel, q: Floats, old: Integers, new: Integers, enough: Floats
 ) -> Integers:
     differs = np.flatnonzero(old != new)
     kept = differs[_by_node(model, q, old[differs], -np.inf) >= enough[differs]]
@@ -74,11 +74,11 @@ def _kept_unless_beaten(
     return new
 
 
-def _by_node(model: Model, by_cell: Floats, cells: Integers, otherwise: float) -> Floats:
+def _by_node(model: EmpiricalModel, by_cell: Floats, cells: Integers, otherwise: float) -> Floats:
     return np.append(by_cell, otherwise)[model.places[cells]]
 
 
-def _best_values(model: Model, table: Floats, unknown: float) -> Floats:
+def _best_values(model: EmpiricalModel, table: Floats, unknown: float) -> Floats:
     parts = [np.zeros(FIRST_STATE), table.max(axis=0)]
     if model.limited:
         legal = table[model.legal_actions, model.legal_states]
@@ -88,7 +88,7 @@ def _best_values(model: Model, table: Floats, unknown: float) -> Floats:
     return values
 
 
-def best_cells(model: Model, table: Floats) -> Integers:
+def best_cells(model: EmpiricalModel, table: Floats) -> Integers:
     """For each node, the cell of its best legal action; -1 for an end, or if it has none."""
     states, actions = np.arange(model.rows), table.argmax(axis=0)
     if model.limited:
@@ -102,14 +102,14 @@ def best_cells(model: Model, table: Floats) -> Integers:
     return np.concatenate((np.full(FIRST_STATE, -1), cells))
 
 
-def places_of(model: Model, cells: Integers) -> tuple[Integers, Integers]:
+def places_of(model: EmpiricalModel, cells: Integers) -> tuple[Integers, Integers]:
     """Which of these cells were tried, and where they are among the tried ones."""
     places = model.places[cells]
     found = np.flatnonzero(places >= 0)
     return found, places[found]
 
 
-def _chain(model: Model, problem: Problem, policy: Integers, values: Floats) -> Chain:
+def _chain(model: EmpiricalModel, problem: Problem, policy: Integers, values: Floats) -> Chain:
     acting, tried = places_of(model, policy)
     base, links, lengths = values.copy(), model.outcomes_of(tried), model.lengths[tried]
     base[acting] = problem.base[tried]

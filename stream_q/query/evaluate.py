@@ -12,6 +12,7 @@ from stream_q.core.policy import tried
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE
 from stream_q.methods import assumptions, returns
+from stream_q.methods.empirical import HIGHEST_GAMMA, EmpiricalModel
 from stream_q.methods.judgement import (
     LEAST_OUTCOMES,
     HeldOutFold,
@@ -20,7 +21,6 @@ from stream_q.methods.judgement import (
     Verdict,
     has_no_chance,
 )
-from stream_q.methods.model import HIGHEST_GAMMA, Model
 from stream_q.methods.outcomes import END, FIRST_STATE, Floats, Integers
 from stream_q.methods.solver import best_cells
 from stream_q.methods.table import Table
@@ -134,7 +134,7 @@ def _estimate(
     settings: Settings,
     states: list[Label],
 ) -> None:
-    model = Model(
+    model = EmpiricalModel(
         evidence.outcomes, len(states), settings.gamma if evidence.ends else HIGHEST_GAMMA
     )
     chosen, records = _policy(model, learned, settings), evidence.records
@@ -166,7 +166,7 @@ def _estimate(
 
 
 def _judge(
-    evidence: held_out.Evidence, model: Model, chosen: Integers, settings: Settings
+    evidence: held_out.Evidence, model: EmpiricalModel, chosen: Integers, settings: Settings
 ) -> Judgement:
     starts, states = _starts(model, evidence), evidence.records["state"]
     if not has_no_chance(model):
@@ -186,7 +186,7 @@ def _judge(
 
 
 def _broken_assumption(
-    evidence: held_out.Evidence, model: Model, judgement: Judgement, settings: Settings
+    evidence: held_out.Evidence, model: EmpiricalModel, judgement: Judgement, settings: Settings
 ) -> str | None:
     records, gamma = evidence.records, model.gamma
     cells = records["state"].astype(np.int64) * model.width + records["action"]
@@ -211,7 +211,9 @@ def _broken_assumption(
     )
 
 
-def _caveats(evidence: held_out.Evidence, model: Model, judgement: Judgement) -> Iterator[str]:
+def _caveats(
+    evidence: held_out.Evidence, model: EmpiricalModel, judgement: Judgement
+) -> Iterator[str]:
     if evidence.ends and model.gamma < HIGHEST_GAMMA:
         limit = returns.time_limit(evidence.records, evidence.episodes)
         policy, logged = judgement.without_discount(limit)
@@ -234,7 +236,7 @@ def _measured(trial: control.Trial) -> Verdict:
     return "worse" if (trial["high"] or 0) < 0 else _UNDECIDED
 
 
-def _policy(model: Model, table: Table, settings: Settings) -> Integers:
+def _policy(model: EmpiricalModel, table: Table, settings: Settings) -> Integers:
     """The cell that a table would answer with in each of the model's nodes, or -1."""
     table.reserve(model.rows)
     values = np.full((model.width, model.rows), -np.inf)
@@ -245,7 +247,7 @@ def _policy(model: Model, table: Table, settings: Settings) -> Integers:
     return best_cells(model, values)
 
 
-def _starts(model: Model, evidence: held_out.Evidence) -> Floats:
+def _starts(model: EmpiricalModel, evidence: held_out.Evidence) -> Floats:
     """An episode starts where more steps leave a state than arrive in it, in whatever order."""
     leaving = np.bincount(model.states, model.counts, model.rows)
     surplus = np.maximum(evidence.surplus(model.rows), 0) if evidence.ends else leaving

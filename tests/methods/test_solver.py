@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_q.core.transitions import DONE, FACT, Batch
-from stream_q.methods.model import Model
+from stream_q.methods.empirical import EmpiricalModel
 from stream_q.methods.outcomes import FIRST_STATE, Outcomes
 from stream_q.methods.solver import Problem, solve
 
@@ -38,7 +38,7 @@ def solved(rows, size, gamma, start):
     facts = np.array([(s, n, a, 0, DONE * d, r) for s, a, r, n, d in rows], FACT)
     outcomes = Outcomes(2)
     outcomes.add(Batch(facts.tobytes()))
-    model = Model(outcomes, size, gamma)
+    model = EmpiricalModel(outcomes, size, gamma)
     problem = Problem(model.rewards, np.full(2 * size, gamma), -np.inf, 0.0)
     steps, count = solve(model, problem, np.append(np.zeros(FIRST_STATE), start)), 0
     try:

@@ -19,7 +19,7 @@ from stream_q.methods.outcomes import (
 HIGHEST_GAMMA = 0.9999
 
 
-class Model:
+class EmpiricalModel:
     """Arrays by outcome, and by tried cell. Values are by node: ends, states, limited states."""
 
     def __init__(self, outcomes: Outcomes, rows: int, gamma: float) -> None:
