@@ -43,12 +43,17 @@ class Bin:
         if edges is None:
             return cls(field, **bounds, cuts=())
         ends = [-math.inf, *edges, math.inf]
-        if bounds or not edges or not all(a < b for a, b in pairwise(ends)):
+        if bounds or not all(a < b for a, b in pairwise(ends)):
             raise ValueError(f"{field} needs finite edges in rising order, and nothing else")
         return cls(field, -math.inf, math.inf, len(edges) + 1, tuple(map(float, edges)))
 
+    @property
+    def is_unbinned(self) -> bool:
+        """A number that only a model can use, as it has one bin for all."""
+        return (self.low, self.high, self.count) == (-math.inf, math.inf, 1)
+
     def options(self) -> dict[str, Any]:
-        if self.cuts:
+        if self.cuts or self.is_unbinned:
             return {"edges": list(self.cuts)}
         return {"low": self.low, "high": self.high, "count": self.count}
 
@@ -57,7 +62,7 @@ class Bin:
             raise ValueError(f"the field name {self.field!r} is empty or has a comma or =")
         if (self.low, self.high, self.count) == (0, 0, 0):
             return
-        finite = self.cuts or -math.inf < self.low < self.high < math.inf
+        finite = self.cuts or self.is_unbinned or -math.inf < self.low < self.high < math.inf
         if not (finite and type(self.count) is int):
             raise ValueError(f"{self.field} needs finite low < high and a whole count")
         if not 1 <= self.count <= limits.BINS:
@@ -65,7 +70,7 @@ class Bin:
 
     @cached_property
     def edges(self) -> list[float]:
-        if self.cuts:
+        if self.cuts or self.is_unbinned:
             return [self.low, *self.cuts, self.high]
         # Decimal arithmetic, so that 0.3 is an edge of 0..1 in ten bins.
         low, high = Fraction(str(self.low)), Fraction(str(self.high))
@@ -151,6 +156,11 @@ def measured(reading: object, bins: Sequence[Bin]) -> Label:
         fields = ", ".join(each.field for each in bins)
         raise ValueError(f"a reading has the fields {fields}, but this is {brief(reading)}")
     return tuple([each.measure(value) for each, value in zip(bins, values, strict=True)])
+
+
+def spelled(reading: Measured, bins: Sequence[Bin]) -> str:
+    """As text that `measured` reads."""
+    return ",".join(f"{b.field}={spell(label(v))}" for b, v in zip(bins, reading, strict=True))
 
 
 def places_in(state: str) -> list[str]:

@@ -9,6 +9,7 @@ NESTING = 8
 REWARD = 1e100
 ACTIONS = 65_535
 BINS = 10_000
+MODEL_FIELDS, MODEL_ACTIONS = 16, 32
 CELLS = 100_000_000
 OUTCOMES = 10_000_000  # of one plan
 JSON_BYTES = 128 * 2**20  # of a file that is one object, and so is loaded whole

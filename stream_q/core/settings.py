@@ -20,8 +20,8 @@ FIELDS = ("state", "action", "reward", "next_state", "done", "truncated", "next_
 _FURTHER_FIELDS = ("terminated", "episode", "device", "step", "time", "task")
 NO_COLUMN = "-"  # as a field's path, so that none is taken for it
 
-Q_LEARNING, PLAN, OPTIMISTIC = "q-learning", "plan", "optimistic"
-_EXPLORATION = {Q_LEARNING: "epsilon", PLAN: OPTIMISTIC}  # each method's own
+Q_LEARNING, PLAN, MODEL, OPTIMISTIC = "q-learning", "plan", "model", "optimistic"
+_EXPLORATION = {Q_LEARNING: "epsilon", PLAN: OPTIMISTIC, MODEL: OPTIMISTIC}  # each method's own
 _RETRAIN = " `stream-q retrain` learns its history with new bins."
 METHODS = tuple(_EXPLORATION)
 
@@ -112,6 +112,16 @@ class Settings:
         return self.method != Q_LEARNING
 
     @property
+    def interpolates(self) -> bool:
+        """Whether values are by reading, and not by state."""
+        return self.method == MODEL
+
+    @property
+    def awaits_fields(self) -> bool:
+        """Whether the first reading is still to tell what a reading's fields are."""
+        return self.interpolates and not self.bins
+
+    @property
     def heard_topics(self) -> list[str]:
         """Those that its controller listens to."""
         if not (control := self.control):
@@ -151,8 +161,22 @@ class Settings:
         if self.inputs and not self.control:
             raise UsageError("A table with inputs also needs a control section.")
         if self.explore == OPTIMISTIC and not self.plans:
-            raise UsageError("Optimistic exploring needs the method plan. Set that too.")
+            raise UsageError("Optimistic exploring needs the method plan or model. Set that too.")
+        if self.interpolates:
+            self._check_model()
+        elif unbinned := [each.field for each in self.bins if each.is_unbinned]:
+            raise UsageError(f"The method {self.method} needs bins for {listing(unbinned)}.{_RETRAIN}")
         return self
+
+    def _check_model(self) -> None:
+        sizes = ((self.bins, limits.MODEL_FIELDS, "fields"), (self.actions, limits.MODEL_ACTIONS, "actions"))
+        for given, most, what in sizes:
+            if len(given) > most:
+                raise UsageError(f"The method model takes at most {most} {what}, not {len(given)}.")
+        if self.states or (self.bins and not any(each.count for each in self.bins)):
+            raise UsageError("The method model needs readings with a number. For labels, use plan.")
+        if self.control:
+            raise UsageError("A controller needs the method plan or q-learning.")
 
     def continued(self, options: Mapping[str, Any], table: str) -> "Settings":
         """`updated`, for a table that exists: what gives its cells their meaning cannot change."""
@@ -166,6 +190,11 @@ class Settings:
                     f"{new._describe(name)}. Use another table or data folder, or if you gave "
                     f"that setting, leave it out.{_RETRAIN if name == 'bins' else ''}"
                 )
+        if new.awaits_fields and not self.interpolates:
+            raise UsageError(
+                f"Table {table!r} has labels for states, so it cannot switch to a model. Use "
+                "another table, or make one with `stream-q retrain --method model`."
+            )
         return new.checked()
 
     def _describe(self, name: str) -> str:

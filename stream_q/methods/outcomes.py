@@ -1,4 +1,4 @@
-"""Counts of what followed each action. They are all that a plan knows."""
+"""What followed each action: counts, which are all that a plan knows, and a sample for a model."""
 
 import json
 import zlib
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from stream_q.core.policy import tried
 from stream_q.core.transitions import DONE, Batch
+from stream_q.methods.sample import Sample
 
 # What follows an action is a node: the end, a state, or a state with only some actions legal.
 END, BELIEF, FIRST_STATE, FIRST_LIMITED = 0, 1, 2, 2**31
@@ -30,7 +31,7 @@ class Outcomes:
     """
 
     def __init__(self, width: int, half_life: float = 0.0) -> None:
-        self.width, self.half_life = width, half_life
+        self.width, self.sample = width, Sample(width, half_life)
         self.keys: Integers = np.empty(0, np.int64)  # the cell and then the node, in order
         self.sums: Floats = np.empty((3, 0))
         self.limited: dict[Limited, int] = {}  # each one's number, from FIRST_LIMITED
@@ -46,6 +47,14 @@ class Outcomes:
         made.keys, made.sums = cells << _NODE_BITS | BELIEF, weights * _powers(values)
         return made
 
+    @property
+    def half_life(self) -> float:
+        return self.sample.half_life
+
+    @half_life.setter
+    def half_life(self, half_life: float) -> None:
+        self.sample.half_life = half_life
+
     def __len__(self) -> int:
         return len(self.keys)
 
@@ -58,7 +67,8 @@ class Outcomes:
         return self.keys - (self.cells << _NODE_BITS)
 
     def add(self, batch: Batch) -> None:
-        self._waiting.append(batch)
+        self.sample.add(batch)
+        self._waiting.append(batch._replace(readings=b"") if batch.readings else batch)
         self._unmerged += batch.size
         if self._unmerged >= max(_UNMERGED, len(self.keys) // 4):
             self.merge()
@@ -96,6 +106,7 @@ class Outcomes:
     def renumbered(self, numbers: Integers) -> "Outcomes":
         """With other numbers for the states."""
         made = Outcomes(self.width, self.half_life)
+        made.sample = self.sample.renumbered(numbers)
         states, actions = np.divmod(self.cells, self.width)
         nodes = self.nodes
         plain = (nodes >= FIRST_STATE) & (nodes < FIRST_LIMITED)
@@ -108,16 +119,20 @@ class Outcomes:
 
     def pack(self) -> bytes:
         self.merge()
-        head = json.dumps([self.width, self.half_life, list(self.limited)]).encode()
+        sample = self.sample.pack()
+        head = json.dumps([self.width, self.half_life, list(self.limited), len(sample)]).encode()
         steps = np.diff(self.keys, prepend=0).astype("<i8")
-        return zlib.compress(b"%s\n%s%s" % (head, steps.data, self.sums.astype("<f8", "C").data), 1)
+        sums = self.sums.astype("<f8", "C")
+        return zlib.compress(b"%s\n%s%s%s" % (head, sample, steps.data, sums.data), 1)
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Outcomes":
         """Raises zlib.error if they are damaged."""
         head, _, arrays = zlib.decompress(packed).partition(b"\n")
-        width, half_life, limited = json.loads(head)
+        width, half_life, limited, *sampled = json.loads(head)  # format 2 kept no sample
+        sample, arrays = arrays[: sum(sampled)], arrays[sum(sampled) :]
         made, count = cls(width, half_life), len(arrays) // 32
+        made.sample = Sample.unpack(sample, width, half_life)
         made.keys = np.cumsum(np.frombuffer(arrays, "<i8", count))
         made.sums = np.frombuffer(arrays, "<f8", offset=8 * count).reshape(3, count)
         made.limited = {(state, tuple(legal)): n for n, (state, legal) in enumerate(limited)}

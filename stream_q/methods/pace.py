@@ -1,4 +1,4 @@
-"""How much a live plan may think before it answers.
+"""How much a live method may think before it answers.
 
 It is counted in work and in the envelopes' time, never by a clock, so that replies repeat.
 """
@@ -13,10 +13,11 @@ QUESTION = 3_000_000  # for whoever asks for the values themselves; it solves a 
 
 
 class Pace:
-    def __init__(self) -> None:
+    def __init__(self, longest_turn: float = _MOST) -> None:
+        self._longest_turn = longest_turn
         self._credit, self._time, self._waited = float(_MOST), 0.0, 0
 
-    def earn(self, transitions: int, news: int) -> None:
+    def earn(self, transitions: int, news: float) -> None:
         """`news` of them made an action's count about a quarter larger than at its last news."""
         self._credit = min(self._credit + _PER_TRANSITION * transitions + _PER_NEWS * news, _MOST)
 
@@ -28,7 +29,7 @@ class Pace:
         if passed < _HURRY_SECONDS and (self._waited < _HURRIED_TURNS or self._credit < _PER_NEWS):
             return 0.0
         self._waited = 0
-        return self._credit
+        return min(self._credit, self._longest_turn)
 
     def spend(self, work: int) -> None:
         self._credit -= work

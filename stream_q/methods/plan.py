@@ -20,7 +20,9 @@ from stream_q.methods.chain import Steps
 from stream_q.methods.empirical import EmpiricalModel
 from stream_q.methods.expectation import Expectation, expected
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers, Outcomes
-from stream_q.methods.pace import Pace
+from stream_q.methods.pace import QUESTION, Pace
+from stream_q.methods.protocol import Evidence, Situation
+from stream_q.core.bins import Measured
 from stream_q.methods.q_learning import grown
 from stream_q.methods.solver import Problem, Solution, solve
 
@@ -29,6 +31,7 @@ TOO_MANY = (
     "method q-learning"
 )
 _OPTIMISM_TOLERANCE = 1e-4
+_QUICK_OUTCOMES = 2_000
 _WELL_TRIED = 25  # outcomes of one action
 
 
@@ -42,6 +45,8 @@ class Optimism(NamedTuple):
 
 
 class Plan:
+    accuracy = ()
+
     def __init__(self, outcomes: Outcomes, rows: int, settings: Settings) -> None:
         self.outcomes, self.settings = outcomes, settings
         self.q: Floats = np.zeros((rows, outcomes.width))
@@ -85,6 +90,13 @@ class Plan:
         if not self.outcomes.has(state, action, following, legal):
             raise ValueError(TOO_MANY)
 
+    def think_at_start(self, visits: Integers) -> None:
+        if len(self.outcomes) > _QUICK_OUTCOMES:  # or else the first question solves it
+            self.think(visits)
+
+    def think_before_answer(self, visits: Integers) -> None:
+        self.think(visits, QUESTION)
+
     def think_before_step(self, visits: Integers, time: float) -> None:
         self._pace.spend(self.think(visits, self._pace.allowance(time)))
 
@@ -98,21 +110,30 @@ class Plan:
             done += step or 0
         return done
 
-    def row(self, state: int, visits: Integers) -> Floats:
+    def evidence(self, situation: Situation, visits: Integers) -> Evidence:
         """An action that was first tried since the last solve is worth the least for now."""
+        if (state := situation.state) is None:
+            return Evidence.none(self.outcomes.width)
         unsolved = (visits[state] > 0) & ~tried(self.q[state], self._solved_visits[state])
-        return np.where(unsolved, self.model.value_range[0] if self.model else 0.0, self.q[state])
+        q = np.where(unsolved, self.model.value_range[0] if self.model else 0.0, self.q[state])
+        return Evidence(q.tolist(), visits[state].tolist())
+
+    def grid(self, readings: Sequence[Measured] | None = None) -> None:
+        """Its values are by state."""
+
+    def assess(self) -> None:
+        """It predicts no readings."""
 
     def reward_spread(self) -> float | None:
         return float(np.ptp(self.model.reward_range)) if self.model else None
 
-    def expectation(self, state: int, best: int, name: Callable[[int], Label]) -> Expectation:
-        return expected(self.model, self.cautious, self.outcomes.width, state, best, name)
+    def expectation(self, situation: Situation, best: int, name: Callable[[int], Label]) -> Expectation:
+        return expected(self.model, self.cautious, self.outcomes.width, situation.state or 0, best, name)
 
-    def exploring_scores(self, state: int | None, visits: Sequence[int]) -> list[float] | None:
+    def exploring_scores(self, situation: Situation, visits: Sequence[int]) -> list[float] | None:
         if not self._explores:
             return None
-        counts = np.array(visits, float)
+        counts, state = np.array(visits, float), situation.state
         if not (optimism := self._optimism) or state is None or state >= len(optimism.estimates):
             return list((-counts).tolist())
         weights = _bonus_share(counts - optimism.shortfall[state], optimism.patience)

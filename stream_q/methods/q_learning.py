@@ -12,6 +12,8 @@ from stream_q.core.labels import Label
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE, FEW, Batch
 from stream_q.methods import rule
+from stream_q.core.bins import Measured
+from stream_q.methods.protocol import Evidence, Situation
 from stream_q.methods.rule import Compiler
 from stream_q.methods.trail import LENGTH, Trail, earlier_equals
 
@@ -29,7 +31,7 @@ class QLearning:
     """It learns through `learn`, whatever a table's method, so that a table can switch back."""
 
     outcomes = check = None
-    is_solved = True
+    is_solved, accuracy = True, ()
 
     def __init__(self, q: NDArray[np.float64], rehearsed: Counts | None = None) -> None:
         self.q, self.width = q, q.shape[1]
@@ -40,9 +42,16 @@ class QLearning:
         self.q = grown(self.q, rows)
         self.rehearsed = None if self.rehearsed is None else grown(self.rehearsed, rows)
 
-    def row(self, state: int, visits: Counts) -> Floats:
-        row: Floats = self.q[state]
-        return row
+    def evidence(self, situation: Situation, visits: Counts) -> Evidence:
+        if (state := situation.state) is None:
+            return Evidence.none(self.width)
+        return Evidence(self.q[state].tolist(), visits[state].tolist())
+
+    def grid(self, readings: Sequence[Measured] | None = None) -> None:
+        """Its values are by state."""
+
+    def assess(self) -> None:
+        """It predicts nothing."""
 
     def add(self, batch: Batch, visits: Counts) -> None:
         """`learn` has done it."""
@@ -50,16 +59,18 @@ class QLearning:
     def think(self, visits: Counts, work: float = 0) -> int:
         return 0
 
-    def think_before_step(self, visits: Counts, time: float) -> None:
+    def think_before_step(self, visits: Counts, time: float = 0.0) -> None:
         """Its values are never behind."""
 
-    def exploring_scores(self, state: int | None, visits: Sequence[int]) -> None:
+    think_at_start = think_before_answer = think_before_step
+
+    def exploring_scores(self, situation: Situation, visits: Sequence[int]) -> None:
         """It leaves that to the settings."""
 
     def reward_spread(self) -> None:
         """It keeps no rewards."""
 
-    def expectation(self, state: int, best: int, name: Callable[[int], Label]) -> None:
+    def expectation(self, situation: Situation, best: int, name: Callable[[int], Label]) -> None:
         """It keeps no outcomes."""
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:

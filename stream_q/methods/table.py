@@ -1,13 +1,15 @@
 """A table in memory: the evidence for each numbered state, and the values that follow from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.settings import PLAN, Settings
+from stream_q.core.settings import Settings
+from stream_q.core.labels import Label
+from stream_q.methods.model.method import Model
 from stream_q.core.transitions import FEW, Batch
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.plan import Plan
@@ -48,17 +50,25 @@ class Table:
         return cls(arrays, int(np.count_nonzero(arrays["seen"])), int(arrays["visits"].sum()))
 
     def follow(
-        self, settings: Settings, counted: Callable[[], Outcomes], *, is_live: bool = False
+        self,
+        settings: Settings,
+        counted: Callable[[], Outcomes],
+        states: Callable[[], Sequence[Label]] = tuple,
+        *,
+        is_live: bool = False,
     ) -> None:
         """Take up the method of these settings. It may ask what has followed each action so far."""
-        if settings.method != PLAN:
+        if not settings.plans:
             self.method = self.rule
             return
+        method = self.method
         if not (
-            isinstance(self.method, Plan) and self.method.settings.half_life == settings.half_life
+            isinstance(method, Plan | Model)
+            and (method.settings.method, method.settings.half_life) == (settings.method, settings.half_life)
         ):
-            self.method = Plan(counted(), len(self.seen), settings)
-        self.method.use(settings, is_live=is_live)
+            method = Model(counted(), states) if settings.interpolates else Plan(counted(), len(self.seen), settings)
+        method.use(settings, is_live=is_live)
+        self.method = method
 
     @property
     def q(self) -> NDArray[np.float64]:

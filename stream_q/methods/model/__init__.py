@@ -1,0 +1,1 @@
+"""The method `model`: learn how readings follow from actions, and solve that."""

@@ -1,0 +1,63 @@
+"""Nodes that are spread over the readings, and smooth interpolation between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_q.methods.chain import Steps
+from stream_q.methods.model import kernels
+from stream_q.methods.model.kernels import Points, Singles, by_slice
+from stream_q.methods.outcomes import Integers
+
+_WIDTH = 2.0  # of a node's kernel, in the gaps around it
+_PENALTY = 1e-3
+_CROWDING = 0.8  # 0 spreads the nodes evenly, and 1 as the points are
+_SURVEYED, _NEIGHBOURS, _TIGHTEST = 800, 6, 0.02
+
+
+class Nodes(NamedTuple):
+    points: Points
+    widths: Singles
+    spacing: float  # that they would have if they were spread evenly
+
+    @classmethod
+    def among(cls, points: Points, most: int) -> Steps[tuple["Nodes", Integers]]:
+        """Closer together where the points are. Also returns which points were chosen."""
+        others = points[:: -(-len(points) // _SURVEYED)]
+        count = min(_NEIGHBOURS, len(others) - 1)
+
+        def sparseness(some: Points) -> Singles:
+            nearest = np.partition(kernels.squared_distances(some, others), count, axis=1)
+            found: Singles = (nearest[:, : count + 1].mean(axis=1) + _TIGHTEST**2) ** (_CROWDING / 2)
+            return found
+
+        units = yield from by_slice(sparseness, 3 * len(others), points)
+        units /= np.median(units)
+        _, even = yield from kernels.spread_out(points, most)
+        chosen, gaps = yield from kernels.spread_out(points, most, units)
+        return cls(points[chosen], _WIDTH * gaps[-1] * units[chosen], float(even[-1])), chosen
+
+    @property
+    def work_per_row(self) -> int:
+        return 2 * len(self.points)
+
+    def shares(self, points: Points) -> Points:
+        return self.shares_at(kernels.squared_distances(points, self.points))
+
+    def shares_at(self, squared_distances: Points) -> Points:
+        """Each node's share in a point: Matern kernels, which ring less than Gaussian ones."""
+        reach = np.sqrt(squared_distances)
+        reach *= -(3**0.5) / self.widths
+        shares = np.exp(np.maximum(reach, -25, out=reach))
+        shares *= np.subtract(1, reach, out=reach)
+        shares /= shares.sum(axis=1, keepdims=True)
+        return shares
+
+    def projection(self, points: Points) -> Steps[Points]:
+        """The matrix that turns values at these points into the nodes' weights."""
+        shares = yield from by_slice(self.shares, self.work_per_row, points)
+        gram = yield from kernels.gram(shares)
+        gram += _PENALTY * np.median(np.diag(gram)) * np.eye(len(gram))
+        inverse = np.linalg.inv(gram).astype(np.float32)
+        yield len(gram) ** 3 // 30
+        return (yield from by_slice(lambda rows: rows @ inverse, len(gram) ** 2 / 100, shares))

@@ -1,0 +1,51 @@
+"""A solved model's values at any reading."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_q.methods.model import kernels
+from stream_q.methods.model.backup import Bounds, Scale
+from stream_q.methods.model.grid import Nodes
+from stream_q.methods.model.kernels import Points, Singles
+from stream_q.methods.model.space import Space
+from stream_q.methods.outcomes import Floats, Integers
+
+NEAR = 3.0  # spacings
+
+
+class Scorer(NamedTuple):
+    """Ranks the actions. Its scores are no returns."""
+
+    space: Space
+    nodes: Nodes
+    weights: Singles  # by node and action
+
+    def __call__(self, readings: Floats) -> Singles:
+        scores: Singles = self.nodes.shares(self.space.points(readings)) @ self.weights
+        return scores
+
+
+class Policy(NamedTuple):
+    scorer: Scorer
+    scale: Scale
+    returns: Singles  # each node's weight in what the best action earns
+    bounds: Bounds
+    unit: float
+    visits: Integers  # by node and action: the real transitions near it
+    anchors: Integers  # the nodes that have a real transition within a spacing
+
+    def at(self, readings: Floats) -> tuple[Floats, Integers]:
+        """Values and visits, by reading and action. Both are 0 where no real data is near."""
+        space, nodes, weights = self.scorer
+        is_whole = ~np.isnan(readings).any(axis=1)
+        points: Points = space.points(np.nan_to_num(readings))
+        distances = kernels.squared_distances(points, nodes.points)
+        anchored = distances[:, self.anchors]
+        is_near = is_whole & (anchored.min(axis=1) <= (NEAR * nodes.spacing) ** 2)
+        visits = self.visits[self.anchors[anchored.argmin(axis=1)]] * is_near[:, None]
+        shares = nodes.shares_at(distances)
+        scores = self.scale.plain(shares @ weights).astype(float)
+        behind = np.where(visits > 0, scores, scores.min(axis=1, keepdims=True)).max(axis=1, keepdims=True) - scores
+        best = (shares @ self.returns).clip(self.bounds.low, self.bounds.high)
+        return np.where(visits > 0, (best[:, None] - behind) * self.unit, 0.0), visits

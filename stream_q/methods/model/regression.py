@@ -1,0 +1,86 @@
+"""Ridge regression of some targets on a point and an action.
+
+Its features are linear terms and Gaussian bumps. The first bumps are wide and the later ones fill
+the gaps, so one set serves smooth and detailed targets. Actions share most of them.
+"""
+
+import numpy as np
+
+from stream_q.methods.chain import Steps
+from stream_q.methods.model import kernels
+from stream_q.methods.model.kernels import Flags, Points, Singles, by_slice
+from stream_q.methods.outcomes import Integers
+
+_PENALTIES = (1e-6, 1e-4, 1e-2, 1.0, 100.0)
+_WIDTH = 3.0  # of a bump, in the gaps that it fills
+_LINEAR = 3.0  # a larger feature is penalised less
+_CANDIDATES = 2_500
+_BLOCK = 20
+
+
+def held_out(count: int) -> Flags:
+    """A quarter, in blocks, as consecutive steps are too alike to test each other."""
+    return np.arange(count) // max(min(_BLOCK, count // 16), 1) % 4 == 3
+
+
+class Regression:
+    """Until it is fitted, it gives the targets' mean."""
+
+    def __init__(self, targets: Points, width: int) -> None:
+        self._width = width
+        self._mean = targets.sum(axis=0) / np.float32(max(len(targets), 1))
+        self.centres, self.gaps = np.empty((0, 0), np.float32), np.empty(0, np.float32)
+        self._weights: Points | None = None
+        self.misses = (targets - self._mean)[held_out(len(targets))]  # on rows it did not learn
+
+    @property
+    def work_per_row(self) -> int:
+        return 0 if self._weights is None else 2 * len(self._weights)
+
+    def __call__(self, points: Points, actions: Integers) -> Points:
+        if self._weights is None:
+            return np.tile(self._mean, (len(points), 1))
+        found: Points = self._features(points, actions) @ self._weights + self._mean
+        return found
+
+    def _features(self, points: Points, actions: Integers) -> Points:
+        bumps = kernels.gaussians(points, self.centres, _WIDTH * self.gaps)
+        bumps *= self.gaps / self.gaps[0]
+        constant = np.full((len(points), 1), _LINEAR, np.float32)
+        own = np.hstack((constant, points, bumps[:, : len(self.gaps) // (2 * self._width) + 1]))
+        by_action = np.zeros((len(points), self._width, own.shape[1]), np.float32)
+        by_action[np.arange(len(points)), actions] = own
+        flat = by_action.reshape(len(points), self._width * own.shape[1])
+        return np.hstack((np.float32(_LINEAR) * points, bumps, flat))
+
+    @classmethod
+    def fitted(
+        cls, points: Points, actions: Integers, targets: Points, width: int, bumps: int
+    ) -> Steps["Regression"]:
+        """Each target gets the penalty that predicts the held-out rows best."""
+        made = cls(targets, width)
+        if not len(targets) or not targets.size or not np.ptp(targets, axis=0).any():
+            return made
+        some = points[:: -(-len(points) // _CANDIDATES)]
+        chosen, made.gaps = yield from kernels.spread_out(some, min(bumps, len(points) // 4 + 2))
+        made.centres = some[chosen]
+        features = yield from by_slice(made._features, 3 * bumps, points, actions)
+        both, size = np.hstack((features, targets - made._mean)), features.shape[1]
+        held = held_out(len(points))
+        tested = both[held]
+        learned, rest = (yield from kernels.gram(both[~held])), (yield from kernels.gram(tested))
+        least: Singles = np.full(targets.shape[1], np.inf, np.float32)
+        made._weights = np.zeros((size, targets.shape[1]), np.float32)
+        for penalty in _PENALTIES[:: 1 if held.any() else len(_PENALTIES)]:
+            misses = tested[:, size:] - tested[:, :size] @ _ridge(learned, size, penalty)
+            if (is_better := (errors := np.abs(misses).sum(axis=0)) < least).any():
+                least[is_better], made.misses[:, is_better] = errors[is_better], misses[:, is_better]
+                made._weights[:, is_better] = _ridge(learned + rest, size, penalty)[:, is_better]
+            yield size**3 // 40 + tested.size // 2
+        return made
+
+
+def _ridge(gram: np.typing.NDArray[np.float64], size: int, penalty: float) -> Points:
+    """`gram` is of the features, and after them the targets."""
+    square = gram[:size, :size] + penalty * np.eye(size)
+    return np.linalg.solve(square, gram[:size, size:]).astype(np.float32)
