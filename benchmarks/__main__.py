@@ -15,6 +15,7 @@ from benchmarks import (
     judgement,
     latency,
     planning,
+    readings,
     release,
     scale,
     storage,
@@ -45,6 +46,11 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "drift": judgement.drift,
     "change": judgement.change,
     "planning": planning.costs,
+    "model": readings.learning,
+    "model-unseen": readings.unseen,
+    "model-answers": readings.answers,
+    "model-growth": readings.growth,
+    "model-evaluate": readings.evaluation,
     "house": house.three_weeks,
     "stock": endurance.stock,
     "gym": endurance.gym,
@@ -67,11 +73,12 @@ parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--charts", type=Path, help="draw the charts into this folder")
 parser.add_argument("--rlberry", help="a Python that has rlberry-scool, to try its UCBVI too")
 parser.add_argument("--mushroom", help="a Python that has MushroomRL, to measure it too")
+parser.add_argument("--sb3", help="a Python that has Stable-Baselines3, to run its DQN too")
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - set(EVERY):
     parser.error(f"no such section: {', '.join(unknown)}")
 for name in arguments.sections or SECTIONS:
     print(f"\n## {name}\n", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        others = arguments.mushroom, arguments.rlberry
+        others = arguments.mushroom, arguments.rlberry, arguments.sb3
         EVERY[name](Bench(Path(folder), arguments.rounds, arguments.charts, *others))

@@ -79,6 +79,7 @@ class Bench:
     charts: Path | None = None
     mushroom: str | None = None
     rlberry: str | None = None
+    sb3: str | None = None
     root: Path = ROOT  # of the stream-q that is measured
 
     @property

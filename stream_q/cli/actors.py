@@ -24,12 +24,16 @@ class Actor:
     episodes: Annotated[
         int | None, option("How many to play.", panel="Actor", show_default="3000, or for plan 300")
     ] = None
+    transitions: Annotated[
+        int | None,
+        option("Stop after so many.", panel="Actor", min=1, show_default="for model 5000"),
+    ] = None
     chooser: Annotated[
         str | None,
         option(
             "Who picks the actions: actor or learner.",
             panel="Actor",
-            show_default="actor, or for plan learner",
+            show_default="learner, but for q-learning actor",
         ),
     ] = None
     epsilon: Annotated[float, option("The share of random actions.", panel="Actor")] = 0.2
@@ -49,20 +53,35 @@ class Actor:
         option("An argument for it: is_slippery=false.", panel="Actor", metavar="NAME=VALUE"),
     ] = None
     trials: Annotated[
-        int, option("Episodes that score its greedy policy.", panel="Actor", min=1)
-    ] = 1000
+        int | None,
+        option(
+            "Episodes that score its greedy policy.",
+            panel="Actor",
+            min=1,
+            show_default="1000, or for model 100",
+        ),
+    ] = None
 
     def prepare(self, *, watched: bool = False) -> tuple[dict[str, Any], Play]:
         """The settings of a table that fits this world, and a function that plays the run."""
         from stream_q.simulator import actor, gridworld, gym
         from stream_q.simulator.run import Course
 
-        course = Course(self.episodes, self.epsilon, self.seed, self.pace, self.chooser, watched)
+        course = Course(
+            self.episodes,
+            self.epsilon,
+            self.seed,
+            self.pace,
+            self.chooser,
+            watched,
+            self.transitions,
+        )
         if self.env and (self.map or self.slip):
             raise UsageError("--map and --slip are for the grid world. With --env, use --env-arg.")
         if self.env:
             env = gym.Environment(self.env, dict(map(_argument, self.env_arg or ())))
-            settings = {"actions": env.actions}
+            settings: dict[str, Any] = {"actions": env.actions}
+            settings |= {"method": "model", "gamma": 0.99} if env.continuous else {}
             simulate = partial(gym.simulate, env, trials=self.trials)
         else:
             grid = gridworld.read_map(self.map) if self.map else gridworld.DEFAULT

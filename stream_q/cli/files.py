@@ -30,6 +30,7 @@ from stream_q.cli.options import (
 )
 from stream_q.cli.output import counted, emit
 from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.labels import listing, printable
 from stream_q.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -40,7 +41,18 @@ _PANEL = "Learn from logs"
 _FORMATS = "CSV, JSON, JSON Lines, Parquet, npz or xlsx; - for standard input."
 
 
+def _size(done: Mapping[str, Any]) -> str:
+    fields = done["fields"]
+    return (
+        f"the fields {printable(listing(fields, 16))},"
+        if fields
+        else counted(done["states"], "state")
+    )
+
+
 def _passes(done: Mapping[str, Any]) -> str:
+    if done["fields"]:
+        return "as a model"
     if done["stable"]:
         return "as a plan"
     return f"in {done['passes']:,} pass{'es' * (done['passes'] > 1)}"
@@ -120,7 +132,7 @@ def train(
         if logs and logs[0].is_history(wanted.control):
             return _import_history(where, logs, options, reading.skip_bad, dry_run, json)
         if dry_run:
-            return _peek(logs, schema_for(where.data, where.table, options, start), json)
+            return _peek(logs, schema_for(where.data, where.table, options, start, logs), json)
         done = train(
             where.data,
             where.table,
@@ -136,7 +148,7 @@ def train(
     learned = f"Learned {counted(done['rows'], 'transition')} {_passes(done)}"
     text = (
         f"{learned if files else f'Started from {start_from}'}. Table {where.table} has "
-        f"{counted(done['states'], 'state')} and {counted(len(done['actions']), 'action')}."
+        f"{_size(done)} and {counted(len(done['actions']), 'action')}."
     )
     return emit(done, json, lambda _: print(text))
 
@@ -169,7 +181,7 @@ def publish(
     with open_log(path, reading.dialect, None if json else reports.account) as log:
         if dry_run:
             try:
-                schema = run_async(schema_at(connection.client(file, table), options))
+                schema = run_async(schema_at(connection.client(file, table), options, log))
             except StreamQError as error:
                 schema = RowSchema(Settings().updated(options).fields)
                 output.note(f"{error} So the table's own bins and fields are not applied.")
@@ -225,9 +237,8 @@ def retrain(
     original = query.open_table(where.data, where.table, made.original)
     done = {"table": into, "applied": made.applied, "notes": made.notes, **made.outcome._asdict()}
     new = query.open_table(where.data, into)
-    done["diff"] = (
-        query.diff(original, new) if new.settings.bins == original.settings.bins else None
-    )
+    done["fields"] = [each.field for each in new.settings.bins if new.settings.interpolates]
+    done["diff"] = query.diff(original, new) if original.is_like(new) else None
 
     def show(done: dict[str, Any]) -> None:
         print(f"Table {into} has {done['applied']:,} transitions, learned {_passes(done)}.")

@@ -121,7 +121,7 @@ class MethodOptions:
     method: Annotated[
         str | None,
         option(
-            "q-learning, or plan, which needs far fewer transitions.",
+            "q-learning; plan, which needs far fewer transitions; or model, for readings.",
             panel="Learning",
             show_default=_default("method"),
         ),
@@ -129,7 +129,7 @@ class MethodOptions:
     half_life: Annotated[
         float | None,
         option(
-            "For plan: an outcome counts half after so many transitions; 0 for never.",
+            "For plan and model: an outcome counts half after so many transitions; 0 for never.",
             panel="Learning",
             show_default=_default("half_life"),
         ),
@@ -204,7 +204,7 @@ class Exploration:
     explore: Annotated[
         str | None,
         option(
-            "epsilon, ucb, none, or for plan optimistic.",
+            "epsilon, ucb, none, or for plan and model optimistic.",
             panel="Devices",
             show_default="as stored, or by the method",
         ),
@@ -308,6 +308,8 @@ def _bin(text: str) -> tuple[str, dict[str, Any]]:
     name, _, bounds = text.partition("=")
     if not bounds:
         return name, {}
+    if bounds == "number":
+        return name, {"edges": []}
     try:
         if "," in bounds:  # a lone number could be meant as a count
             return name, {"edges": list(map(float, bounds.removesuffix(",").split(",")))}

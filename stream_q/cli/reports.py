@@ -36,6 +36,8 @@ def _how(found: Result) -> str:
 
 def status(s: Result) -> None:
     applied = counted(s["applied"], "transition")
+    settings = Settings(method=s["method"])
+    states = ("states", f"{s['states']:,}, with {share(s['coverage'])} of their actions tried")
     moving = [
         ("TD error", number(s["td_error"])),
         ("policy changing", f"{share(s['policy_change'])} of recently updated states"),
@@ -53,8 +55,8 @@ def status(s: Result) -> None:
         *_control(s["control"]),
         ("episodes", number(s["episodes"])),
         _rewards(s),
-        ("states", f"{s['states']:,}, with {share(s['coverage'])} of their actions tried"),
-        *([] if Settings(method=s["method"]).plans else moving),
+        *([] if settings.interpolates else [states]),
+        *([] if settings.plans else moving),
         ("drift", s["drift_note"] or "none seen"),
         ("folder on disk", size(s["size_bytes"])),
     ]
@@ -63,8 +65,21 @@ def status(s: Result) -> None:
         print()
         days = [(d["day"], d["turn"], number(d["reward"]), number(d["steps"])) for d in s["days"]]
         table(("day", "run by", "reward per day", "steps"), days, right=(2, 3))
-    for advice in filter(None, (s["ignored_note"], s["hint"])):
-        print(f"\n{advice}")
+    if s["predictions"]:
+        print("\nOn the latest transitions, before it had learned from them:\n")
+        table(
+            ("field", "usual error", "of its change explained"),
+            map(_prediction, s["predictions"]),
+            right=(1, 2),
+        )
+    for advice in filter(None, (s["ignored_note"], s["hint"], s["prediction_note"])):
+        print(f"\n{printable(advice)}")
+
+
+def _prediction(each: Result) -> tuple[str, str, str]:
+    if each["error"] is None:
+        return label(each["field"]), "-", "a label" if each["used"] else "not used"
+    return label(each["field"]), number(each["error"]), share(each["explained"])
 
 
 def _control(standing: Result | None) -> list[tuple[str, str]]:
@@ -127,7 +142,9 @@ def snapshots(found: Result) -> None:
 
 def best(found: Result, actions: list[Any]) -> None:
     state = label(found["state"])
-    if not found["known"]:
+    if not found["known"] and found.get("distance") is not None:
+        print(f"{state} is far from all data, so `act` gives the fallback. {_nearness(found)}")
+    elif not found["known"]:
         print(f"State {state} is unknown: no transition has had it.")
     elif found["action"] is None:
         print(f"State {state}: no action has been tried there.")
@@ -146,6 +163,20 @@ def best(found: Result, actions: list[Any]) -> None:
         table(("action", "value", "visits"), rows, right=(1, 2))
         if "next" in found:
             _expectation(found)
+        elif expects := found.get("expects"):
+            following = ",".join(
+                f"{name}={value:.15g}" for name, value in expects["reading"].items()
+            )
+            print(
+                f"\n{_nearness(found)} Visits count those near it.\nAfter action "
+                f"{label(found['action'])} it expects {printable(following)}, a reward of "
+                f"{number(expects['reward'])}, and the end with a chance of "
+                f"{share(expects['end'])}."
+            )
+
+
+def _nearness(found: Result) -> str:
+    return f"The nearest real reading is {found['distance']:.2g} standard deviations away."
 
 
 def _visits(count: int, imported: object) -> str:

@@ -5,13 +5,15 @@ import logging
 import re
 import time
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self, cast
 
 from pydantic_core import to_json
 
 from stream_q.client.channel import Channel
 from stream_q.client.outbox import MESSAGE_BYTES, Forgotten, Outbox
 from stream_q.client.view import LiveRow, RowCache
+from stream_q.core.bins import Bin
+from stream_q.core.discovery import fields_in
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.labels import Label, label
 from stream_q.core.policy import best_or_fallback, legal_numbers
@@ -25,6 +27,7 @@ from stream_q.wire.schema import RowSchema, as_json, under_paths
 log = logging.getLogger("stream_q.client")
 
 _LINGER_SECONDS = 0.01
+_POLL_SECONDS = 0.1
 
 
 class Client:
@@ -128,6 +131,7 @@ class Client:
         legal = None if next_actions is None else list(next_actions)
         values = map(_plain, (state, action, reward, next_state, done, truncated, legal))
         try:
+            self._note_fields(state)
             row = self._schema.validated(dict(zip(FIELDS, values, strict=True), terminated=done))
         except ValueError as error:
             raise UsageError(f"Cannot record this transition: {models.reason(error)}.") from None
@@ -135,7 +139,7 @@ class Client:
 
     async def record_row(self, row: Transition | str) -> None:
         """`record`, for a row that is already validated. Text takes a number and is rejected."""
-        item = row if isinstance(row, str) else as_json(row)
+        item = row if isinstance(row, str) else as_json(self._named(row))
         if isinstance(item, dict):
             # The table may read these fields from other keys, which arrays do not have.
             item = under_paths(item, (await self.settings()).fields)
@@ -151,16 +155,36 @@ class Client:
             await self._channel.until(lambda: not self._outbox.full)
         self._outbox.add(encoded)
         if self._reading:
-            self._view.wrote(
-                row[0] if isinstance(row, str) else self._schema.state("state", row[0]),
-                self._outbox.recorded,
-            )
+            key = row[0] if isinstance(row, str) else self._key(row[0])
+            self._view.wrote(key, self._outbox.recorded)
         self._last_record = time.monotonic()
         if urgent:  # the caller may not let the loop run for a while
             self._channel.pump()
         elif self._send_at is None:
             self._send_at = now + _LINGER_SECONDS
             asyncio.get_running_loop().call_soon(self._send)
+
+    def use_fields(self, fields: tuple[Bin, ...]) -> None:
+        """Those of the rows that `record_row` gets, for a model that has had no reading yet."""
+        self._schema = RowSchema(bins=fields)
+
+    def _note_fields(self, state: object) -> None:
+        if self._settings and self._settings.awaits_fields and not self._schema.bins:
+            self.use_fields(fields_in(_plain(state)))
+
+    def _key(self, state: object) -> Label:
+        self._note_fields(state)
+        valid = self._schema.measured("state", _plain(state))
+        return self._settings.key_of(valid) if self._settings else valid
+
+    def _named(self, row: Transition) -> Transition:
+        """A model takes its fields' names from its first reading, which may be this one."""
+        if not (self._settings and self._settings.awaits_fields):
+            return row
+        names, named = [each.field for each in self._schema.bins], list[Any](row)
+        for place in (0, 3):
+            named[place] = named[place] and dict(zip(names, named[place], strict=True))
+        return cast(Transition, tuple(named))
 
     def _send(self) -> None:
         self._send_at = None
@@ -170,6 +194,13 @@ class Client:
         """Wait until all that was recorded is on the learner's disk and applied."""
         recorded = self._outbox.recorded
         await self._channel.until(lambda: self._outbox.confirmed >= recorded)
+
+    async def caught_up(self) -> None:
+        """As `flush`, and then wait until a plan or a model has been solved with all it has."""
+        await self.flush()
+        while (await self._channel.read([])).behind:
+            await asyncio.sleep(_POLL_SECONDS)
+        self._view.clear()
 
     async def resumed_at(self) -> int:
         """How many transitions earlier runs under this `source` had confirmed."""
@@ -182,7 +213,7 @@ class Client:
             self._channel.extras["rows"] = not (await self.settings()).plans
             self._reading, self._untracked = True, self._outbox.recorded
         try:
-            key = self._schema.state("state", _plain(state))
+            key = self._key(state)
         except ValueError as error:
             raise UsageError(f"Cannot read this {error}.") from None
         if (await self.settings()).plans and self._outbox.recorded > self._untracked:
@@ -212,7 +243,7 @@ class Client:
         """As `act`, but the learner explores, by the table's settings."""
         await self.settings()
         try:
-            key = self._schema.state("state", _plain(state))
+            key = self._key(state)
             legal = None if actions is None else list(map(label, actions))
         except ValueError as error:
             raise UsageError(f"Cannot choose: {error}.") from None

@@ -37,8 +37,11 @@ async def publish(
         client = connect()
         try:
             async with client:
-                settings = await client.settings(None if total else 5.0)
-                schema = RowSchema(settings.updated(options).fields, settings.bins)
+                settings = log.completed(
+                    (await client.settings(None if total else 5.0)).updated(options)
+                )
+                schema = RowSchema.of(settings)
+                client.use_fields(settings.bins)
                 first = not total
                 total = total or await _check(log, schema, settings, skip_bad, progress)
                 start = await client.resumed_at()
@@ -62,11 +65,11 @@ async def publish(
     }
 
 
-async def schema_at(client: Client, options: Mapping[str, Any]) -> RowSchema:
+async def schema_at(client: Client, options: Mapping[str, Any], log: Log) -> RowSchema:
     """How a log is read for the client's table."""
     async with client:
         settings = (await client.settings()).updated(options)
-    return RowSchema.of(settings)
+    return RowSchema.of(log.completed(settings))
 
 
 async def _send(

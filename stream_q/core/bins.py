@@ -140,14 +140,8 @@ def measured(reading: object, bins: Sequence[Bin]) -> Label:
         try:
             return label(reading)
         except NotALabel as error:
-            raise ValueError(f"{error}; give the table bins to turn it into a state") from None
-    if hasattr(reading, "tolist"):
-        reading = reading.tolist()
-    if isinstance(reading, str) and reprs.OPENING.match(reading):
-        reading = reprs.unwrapped(reading) if reading[0] == "{" else label(reading)
-    if isinstance(reading, str) and "=" in reading:
-        pairs = (part.partition("=") for part in reading.split(","))
-        reading = {name.strip(): value for name, _, value in pairs}
+            raise ValueError(f"{error}; use the method model, or give the table bins") from None
+    reading = parsed(reading)
     if isinstance(reading, Mapping):
         values = [dig(reading, each.field) for each in bins]
     else:
@@ -156,6 +150,18 @@ def measured(reading: object, bins: Sequence[Bin]) -> Label:
         fields = ", ".join(each.field for each in bins)
         raise ValueError(f"a reading has the fields {fields}, but this is {brief(reading)}")
     return tuple([each.measure(value) for each, value in zip(bins, values, strict=True)])
+
+
+def parsed(reading: object) -> object:
+    """Without NumPy, and with text such as `[1, 2]` or `x=1,y=2` taken apart."""
+    if hasattr(reading, "tolist"):
+        reading = reading.tolist()
+    if isinstance(reading, str) and reprs.OPENING.match(reading):
+        reading = reprs.unwrapped(reading) if reading[0] == "{" else label(reading)
+    if isinstance(reading, str) and "=" in reading:
+        pairs = (part.partition("=") for part in reading.split(","))
+        return {name.strip(): value for name, _, value in pairs}
+    return reading
 
 
 def spelled(reading: Measured, bins: Sequence[Bin]) -> str:

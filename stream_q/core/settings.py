@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Annotated, Any, TypeAlias
 
 from stream_q.core import limits
-from stream_q.core.bins import Bin
+from stream_q.core.bins import Bin, placed
 from stream_q.core.controls import Control, Input, parse_control, parse_inputs
 from stream_q.core.declared import keys_of, read_value
 from stream_q.core.errors import UsageError
@@ -152,6 +152,13 @@ class Settings:
             raise UsageError("A table has either declared states or bins: drop one of the two.")
         return new
 
+    def with_fields(self, found: tuple[Bin, ...]) -> "Settings":
+        return replace(self, bins=found).checked()
+
+    def key_of(self, valid: Label) -> Label:
+        """What its values depend on, of a state as `measured` gives it."""
+        return valid if self.interpolates else placed(valid, self.bins)
+
     def describe_method(self) -> str:
         how = self.method if self.plans else f"alpha {self.alpha:g}"
         return f"{how}, gamma {self.gamma:g}"
@@ -165,11 +172,16 @@ class Settings:
         if self.interpolates:
             self._check_model()
         elif unbinned := [each.field for each in self.bins if each.is_unbinned]:
-            raise UsageError(f"The method {self.method} needs bins for {listing(unbinned)}.{_RETRAIN}")
+            raise UsageError(
+                f"The method {self.method} needs bins for {listing(unbinned)}.{_RETRAIN}"
+            )
         return self
 
     def _check_model(self) -> None:
-        sizes = ((self.bins, limits.MODEL_FIELDS, "fields"), (self.actions, limits.MODEL_ACTIONS, "actions"))
+        sizes = (
+            (self.bins, limits.MODEL_FIELDS, "fields"),
+            (self.actions, limits.MODEL_ACTIONS, "actions"),
+        )
         for given, most, what in sizes:
             if len(given) > most:
                 raise UsageError(f"The method model takes at most {most} {what}, not {len(given)}.")

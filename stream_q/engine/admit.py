@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Sequence
 
 from stream_q.core.batching import MANY
-from stream_q.core.bins import placed
 from stream_q.core.errors import UsageError
 from stream_q.core.events import SettingsChanged
 from stream_q.core.transitions import Transition
@@ -67,6 +66,8 @@ def _take(feed: Feed, envelope: Transitions) -> None:
     plain = plain_sender(envelope.origin)
     if envelope.unreliable:
         feed.count("qos0", len(envelope.payloads), _UNRELIABLE)
+    if feed.live.settings.awaits_fields and not (envelope.again or envelope.refusal):
+        envelope = envelope._replace(payloads=_from_first_reading(feed, envelope, plain))
     if not (envelope.again or envelope.stored_copy or envelope.refusal):
         return _take_together(feed, envelope, plain)
     for payload in envelope.payloads:
@@ -76,6 +77,20 @@ def _take(feed: Feed, envelope: Transitions) -> None:
         else:
             _take_one(feed, decoded, plain, RawMessage(envelope.time, envelope.origin, payload))
     return None
+
+
+def _from_first_reading(feed: Feed, envelope: Transitions, plain: str) -> Sequence[bytes]:
+    """The messages from the first that tells a model its fields. Those before it are rejects."""
+    for index, payload in enumerate(envelope.payloads):
+        try:
+            feed.adopt_fields(messages.fields_in(payload, feed.schema), envelope.time)
+        except ValueError as error:
+            decoded = _decode(envelope, payload, feed.schema)
+            refused = decoded._replace(rows=[Bad(str(error))] * len(decoded.rows))
+            _take_one(feed, refused, plain, RawMessage(envelope.time, envelope.origin, payload))
+        else:
+            return envelope.payloads[index:]
+    return ()
 
 
 def _take_together(feed: Feed, envelope: Transitions, plain: str) -> None:
@@ -211,7 +226,7 @@ def _take_numbered(feed: Feed, decoded: Decoded, sent: models.Numbered, raw: Raw
         _lay_out(feed, sent.grid, raw)
     feed.add(SOURCE + sent.source, rows[verdict.duplicates :], raw)
     if sent.rows:
-        states = (placed(row[0], feed.schema.bins) for row in rows if not isinstance(row, Bad))
+        states = (feed.live.settings.key_of(row[0]) for row in rows if not isinstance(row, Bad))
         due.states.update(dict.fromkeys(states))
 
 

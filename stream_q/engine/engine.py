@@ -38,7 +38,6 @@ from stream_q.store.database import Database
 from stream_q.wire import models
 
 _STATUSES_PER_TURN = 200
-_QUICK_OUTCOMES = 2_000
 # With fewer transitions to a message, the rule is too small a part of the work to compile it.
 _LARGE_MESSAGE = 50
 
@@ -55,7 +54,7 @@ class Engine:
         self._compiler, self._batched = Compiler(), 0
         self._listening_since = time
         self._unpublished: dict[str, None] = {}
-        self._unsolved: dict[str, None] = {}  # plans that may be behind their counts
+        self._unsolved: dict[str, None] = {}  # tables whose values may be behind
         self._advisors = Advisors()
         self.unnamed: list[str] = []  # tables that kept their own settings
         self.changed: dict[str, None] = {}  # tables, until `Upkeep` takes note of them
@@ -69,9 +68,7 @@ class Engine:
             )
             for live in (feed.live for feed in draft.feeds.values()):
                 live.follow_method()
-                # So that even the first answer has values behind it.
-                if len(live.table.method.outcomes or ()) > _QUICK_OUTCOMES:
-                    live.table.method.think(live.table.visits)
+                live.table.method.think_at_start(live.table.visits)
 
     def process(self, envelopes: Sequence[Envelope], position: Position) -> Outputs:
         """Steps 1 to 4 of `docs/durability.md`. The outputs are then true, and may be sent."""
@@ -113,8 +110,8 @@ class Engine:
             if feed.changed:
                 self.changed[name] = self._unpublished[name] = None
                 self.remembered += len(feed.touched)
-                if not feed.live.table.method.is_solved or feed.is_reconfigured:
-                    self._unsolved[name] = None
+            if not feed.live.table.method.is_solved:
+                self._unsolved[name] = None
 
     def _take_all(self, draft: Draft, kind: type, alike: Iterable[Any]) -> None:
         if kind is Request:
@@ -143,6 +140,8 @@ class Engine:
             case ThinkingTime(_, table):
                 if live := draft.find(table):
                     live.table.method.think(live.table.visits, pace.QUESTION)
+                    if live.table.method.accuracy != live.figures.accuracy:
+                        self.changed[table] = None
             case Loss(_, counter, amount, explanation):
                 draft.count(counter, amount, explanation)
             case Controlled():

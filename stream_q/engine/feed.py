@@ -10,6 +10,7 @@ from stream_q.control.devices import Device
 from stream_q.control.orders import Standing
 from stream_q.core import limits, policy
 from stream_q.core.batching import to_batch
+from stream_q.core.bins import Bin
 from stream_q.core.columns import Columns
 from stream_q.core.episodes import Run
 from stream_q.core.errors import UsageError
@@ -22,8 +23,8 @@ from stream_q.core.sources import Source
 from stream_q.core.transitions import Transition
 from stream_q.engine.live import LiveTable
 from stream_q.engine.outputs import Notice, Reply
-from stream_q.methods import pace
-from stream_q.methods.health import growth_hint
+from stream_q.methods.health import may_lack_bins
+from stream_q.methods.protocol import Situation
 from stream_q.methods.rule import Compiler
 from stream_q.store import ignored, log, senders
 from stream_q.store.commit import Change, Commit, Reject, Signals
@@ -99,7 +100,7 @@ class Feed:
         return RowSchema.of(self.live.settings)
 
     def row(self, state: Label, time: float | None = None) -> models.StateRow:
-        """With all that has arrived. An unknown state has zeros.
+        """With all that has arrived. `state` may be a reading, and an unknown one has zeros.
 
         Its method first thinks for a moment; or for a step at a `time`, as long as its pace allows.
         """
@@ -109,27 +110,30 @@ class Feed:
             table.method.think_before_step(table.visits, time)
         elif not self._has_thought:
             self._has_thought = not table.method.is_solved
-            table.method.think(table.visits, pace.QUESTION)
-        q, visits = self._values_and_visits(state)
+            table.method.think_before_answer(table.visits)
+        q, visits = table.method.evidence(self._situation(state), table.visits)
         return models.StateRow(state=state, q=q, visits=visits)
-
-    def _values_and_visits(self, state: Label) -> tuple[list[float], list[int]]:
-        number, table = self.live.states.get(state), self.live.table
-        if number is None:
-            return [0.0] * table.width, [0] * table.width
-        return table.method.row(number, table.visits).tolist(), table.visits[number].tolist()
 
     def choose(self, state: Label, legal: Sequence[int], time: float, draws: RandomDraws) -> Choice:
         """The next action for someone who is learning."""
-        settings, table = self.live.settings, self.live.table
         self.learn()
+        settings, table, situation = self.live.settings, self.live.table, self._situation(state)
         table.method.think_before_step(table.visits, time)
-        q, visits = self._values_and_visits(state)
-        scores = self.exploring_scores(state, visits)
+        q, visits = table.method.evidence(situation, table.visits)
+        scores = table.method.exploring_scores(situation, visits)
         return policy.choose(q, visits, legal, settings, table.evidence, draws, scores)
 
     def exploring_scores(self, state: Label, visits: Sequence[int]) -> list[float] | None:
-        return self.live.table.method.exploring_scores(self.live.states.get(state), visits)
+        return self.live.table.method.exploring_scores(self._situation(state), visits)
+
+    def _situation(self, state: Label) -> Situation:
+        if self.live.settings.interpolates and isinstance(state, tuple):
+            return Situation(None, state)
+        return Situation(self.live.states.get(state))
+
+    def adopt_fields(self, found: tuple[Bin, ...], time: float) -> None:
+        self.note(SettingsChanged(self.live.settings.with_fields(found)), time)
+        self.live.follow_method()
 
     def source(self, name: str) -> Source:
         """A source that this commit will change."""
@@ -260,9 +264,10 @@ class Feed:
 
     def _hint(self) -> None:
         live = self.live
-        if not live.hinted and (
-            hint := growth_hint(live.table.states, live.table.evidence, live.settings)
-        ):
+        is_suspect = not live.hinted and may_lack_bins(
+            live.table.states, live.table.evidence, live.settings
+        )
+        if is_suspect and (hint := live.growth_hint):
             live.hinted = True
             self._warn("growth", hint)
 

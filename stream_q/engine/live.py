@@ -11,6 +11,7 @@ from stream_q.core.events import ClockSetBack, Event, Passes
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import Batch
+from stream_q.methods import health
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Table
@@ -46,6 +47,8 @@ class LiveTable:
         self.settings = settings
         self.actions = settings.action_numbers
         self.states = Numbering(declared=settings.states) if states is None else states
+        # Not a method: in a cycle, a closed table would stay in memory until a rare collection.
+        self._labels = partial(getattr, self.states, "labels")
         self.table = table or Table.blank(len(settings.actions))
         self.tally, self.clock = Tally(), 0.0
         self.counters = dict.fromkeys(COUNTERS, 0)
@@ -57,7 +60,7 @@ class LiveTable:
         self.figures = figures.Figures()  # as last stored
         if table is None:
             nothing = partial(Outcomes, self.table.width, settings.half_life)
-            self.table.follow(settings, nothing, is_live=True)
+            self.table.follow(settings, nothing, self._labels, is_live=True)
 
     @classmethod
     def open(cls, stored: Stored) -> "LiveTable":
@@ -79,12 +82,20 @@ class LiveTable:
     def cells(self) -> int:
         return len(self.states.labels) * self.table.width
 
+    @property
+    def growth_hint(self) -> str | None:
+        table, of_fractions = self.table, health.has_fractions(self.states.labels[-10:])
+        return health.growth_hint(
+            table.states, table.evidence, self.settings, of_fractions=of_fractions
+        )
+
     def follow_method(self) -> None:
         """After a change of settings was written."""
         stored, settings = self.stored, self.settings
         self.table.follow(
             settings,
             lambda: planning.outcomes_at(stored, journal.head(stored), settings.half_life),
+            self._labels,
             is_live=True,
         )
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from stream_q.control.devices import Device, Observation
-from stream_q.core import limits, policy
+from stream_q.core import discovery, limits, policy
 from stream_q.core.labels import Label, check_name
 from stream_q.core.numbering import Numbering
 from stream_q.core.policy import Choice
@@ -37,7 +37,8 @@ class _Question(NamedTuple):
         request, feed, device, seen, legal = self
         choice = Choice(None)
         if seen.state is not None and not seen.ends:
-            choice = feed.choose(seen.state, legal, request.time, request.draws)
+            key = seen.reading if seen.reading and feed.live.settings.interpolates else seen.state
+            choice = feed.choose(key, legal, request.time, request.draws)
         device.remember(seen, choice, request.time, told=not request.is_relayed)
         return choice
 
@@ -79,6 +80,10 @@ def _hear(
         if (key := "step" if request.kind == "observe" else "id") in asked:
             echo[key] = asked[key]
         settings = draft.settings_of(request.table)
+        if settings.awaits_fields and request.kind != "read":
+            settings = settings.with_fields(
+                messages.fields_in_request(asked, RowSchema.of(settings))
+            )
         if request.kind == "observe":
             return _observe(draft, request, settings, asked, listening_since), echo
         if request.kind == "act":
@@ -112,19 +117,24 @@ def _read(
     draft: Draft, table: str, settings: Settings, asked: models.Read, echo: dict[str, Any]
 ) -> models.Rows:
     if not asked.states:
+        if (feed := draft.feed(table)) and not feed.live.table.method.is_solved:
+            echo = echo | {"behind": True}
         return models.Rows(settings=settings.options(), **echo)
     if len(asked.states) * len(settings.actions) > _READ_CELLS:
         raise ValueError(f"a read is limited to {_READ_CELLS:,} cells")
-    states = [RowSchema(bins=settings.bins).state("state", state) for state in asked.states]
+    if settings.awaits_fields:
+        settings = settings.with_fields(discovery.fields_in(asked.states[0]))
+    schema = RowSchema(bins=settings.bins)
+    states = [settings.key_of(schema.measured("state", state)) for state in asked.states]
     return models.Rows(rows=[_row(draft, table, settings, state) for state in states], **echo)
 
 
 def _act(draft: Draft, request: Request, settings: Settings, body: dict[str, Any]) -> Choice:
     asked = messages.act(body, RowSchema.of(settings))
-    legal = policy.legal_numbers(settings, asked.actions)
+    legal, state = policy.legal_numbers(settings, asked.actions), settings.key_of(asked.state)
     if asked.explore and (feed := draft.feed(request.table)):
-        return feed.choose(asked.state, legal, request.time, request.draws)
-    row = _row(draft, request.table, settings, asked.state)
+        return feed.choose(state, legal, request.time, request.draws)
+    row = _row(draft, request.table, settings, state)
     if asked.explore:
         return policy.choose(row.q, row.visits, legal, settings, 0, request.draws)
     return Choice(policy.best_or_fallback(row.q, row.visits, legal, settings))
@@ -146,6 +156,8 @@ def _observe(
         Numbering(declared=settings.states).check(seen.state)
     if not (feed := draft.feed(request.table)):  # only now, so that a bad request creates none
         feed = draft.open_new(request.table, now)
+    if feed.live.settings.awaits_fields:
+        feed.adopt_fields(settings.bins, now)
     if keys := messages.ignored_in(asked, schema):
         feed.ignore(keys)
     device = feed.device(request.sender)

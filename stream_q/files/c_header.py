@@ -67,6 +67,11 @@ def _from_reading(bins: tuple[Bin, ...]) -> str:
 
 def header(table: Export) -> str:
     best = best_actions(table.q, table.visits).tolist()
+    if table.settings.interpolates:
+        raise StreamQError(
+            "A model has no table to look a reading up in. Make one with "
+            "`stream-q retrain --method plan --bin ...`, and export that."
+        )
     known = [
         (state, action)
         for state, action in zip(table.states, best, strict=True)

@@ -6,15 +6,17 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from hashlib import file_digest
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TypedDict, cast
 
 import numpy as np
 
+from stream_q.core.bins import measured
 from stream_q.core.controls import Control
+from stream_q.core.discovery import fields_in
 from stream_q.core.errors import StreamQError
-from stream_q.core.settings import FIELDS, NO_COLUMN
+from stream_q.core.settings import FIELDS, NO_COLUMN, Settings
 from stream_q.files import containers, entities, order, records
 from stream_q.files.blocks import BadLine, Block, Chunk, Records, Row, gathered
 from stream_q.files.dialect import Dialect
@@ -116,6 +118,28 @@ class Log:
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
 
+    def completed(self, settings: Settings) -> Settings:
+        """With the fields of its first valid reading, if a model still awaits those."""
+        if not settings.awaits_fields:
+            return settings
+        header, fault = Header(RowSchema.of(settings), one_step=self._dialect.one_step), None
+        with containers.explained(self.name):
+            found = records.read(self._raw, header, self._dialect)
+            rows = chain.from_iterable(
+                r.one_by_one() if isinstance(r, Block) else [r] for r in found
+            )
+            for line, values in islice(rows, _TELLING_ROWS):
+                names = header.paths.get("state")
+                try:
+                    if isinstance(values, Bad):
+                        raise ValueError(values.reason)
+                    bins = fields_in(values.get("state"), names if isinstance(names, tuple) else ())
+                    measured(values["state"], bins)
+                    return settings.with_fields(bins)
+                except ValueError as error:
+                    fault = fault or f"{self.place(line)}: {error}"
+        raise StreamQError(f"{fault or f'{self.name} has no readings'}. Nothing was changed.")
+
     def peek(self, schema: RowSchema) -> None:
         """Read only as far as its account needs. Raises if no row up to there is valid."""
         with closing(self.chunks(schema)) as chunks:
@@ -144,7 +168,7 @@ class Log:
     def _give_account(self, header: Header, chunk: Chunk) -> None:
         if not self._joiner:
             header.paths = {f: path for f, path in header.paths.items() if f not in SEQUENCE}
-        first = header.schema.labelled(chunk.rows[0]) if chunk.rows else None
+        first = header.schema.shown(chunk.rows[0]) if chunk.rows else None
         self.account = Account(
             file=self.name,
             columns={} if header.is_by_position else header.paths,

@@ -104,5 +104,6 @@ class Editor:
 
     def finish(self) -> None:
         self.snapshot()
+        self.live.table.method.assess()
         refresh(self.live)
         self.write()

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from stream_q.control.expressions import Expression
 from stream_q.control.program import as_reward
 from stream_q.core.batching import number_states
-from stream_q.core.bins import Bin, places_in
+from stream_q.core.bins import Bin, measured, places_in
 from stream_q.core.column import Column
 from stream_q.core.labels import Label, label
 from stream_q.core.numbering import Numbering
@@ -65,6 +66,12 @@ class Rebinner:
 
     def _readings(self, batch: Batch, labels: Column) -> dict[str, Column]:
         """By field. Where no number was kept, the state's own text says what is known."""
+        if not self._old.bins:
+            whole = labels.mapped(self._reading_in)
+            return {
+                each.field: whole.mapped(itemgetter(place))
+                for place, each in enumerate(self._new.bins)
+            }
         numbers, found = batch.numbers.copy(), {}
         lacks_next = batch.records["next_state"] < 0
         numbers[lacks_next, 1] = numbers[lacks_next, 0]
@@ -79,6 +86,12 @@ class Rebinner:
                 pairs = zip(own.tolist(), texts.tolist(), strict=True)
                 found[each.field] = Column.coding([t if math.isnan(n) else n for n, t in pairs])
         return found
+
+    def _reading_in(self, state: Label) -> object:
+        try:
+            return measured(state, self._new.bins)
+        except ValueError:
+            return (None,) * len(self._new.bins)
 
     def _have_known_actions(self, batch: Batch) -> Flags:
         records = batch.records

@@ -178,7 +178,10 @@ def _can_inherit(old: Settings, new: Settings) -> bool:
 def check_fields(old: Settings, new: Settings, table: str) -> None:
     """A table that is no controller keeps only the fields that it had bins for."""
     kept = [each.field for each in old.bins]
-    if not old.control and (unknown := [each.field for each in new.bins if each.field not in kept]):
+    from_labels = new.interpolates and not kept
+    if not (old.control or from_labels) and (
+        unknown := [each.field for each in new.bins if each.field not in kept]
+    ):
         raise UsageError(
             f"Table {table!r} has kept no readings of {listing(unknown)}; it has "
             f"{listing(kept) or 'none'}. Train a new table from the original logs."

@@ -10,7 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from stream_q.core import limits
+from stream_q.core import discovery, limits
 from stream_q.core.episodes import Episode, Run
 from stream_q.core.errors import StreamQError
 from stream_q.core.events import ClockSetBack, Moment, Passes, replaces_values
@@ -26,6 +26,7 @@ from stream_q.store import (
     database,
     episodes,
     journal,
+    labels,
     lineage,
     moments,
     trained,
@@ -70,6 +71,8 @@ def retrain(
             moment = moments.resolve(original, at)
             files = trained.digests(original, moment)
             spans, old = lineage.spans(original, moment), journal.settings_at(original, moment)
+            if not old.bins and old.updated(options).awaits_fields:
+                options = {**options, "bins": _fields_of_labels(original)}
             if anew := bool(old.control or reward or old.updated(options).bins != old.bins):
                 editor, notes = _from_readings(db, original, into, moment, options, reward)
             else:
@@ -93,11 +96,24 @@ def retrain(
         return Retrained(editor.applied, moment, outcome, notes)
 
 
+def _fields_of_labels(original: Stored) -> dict[str, object]:
+    """For a table that took its readings for labels."""
+    try:
+        found = discovery.fields_in(next(iter(labels.latest(original)), None))
+    except ValueError as error:
+        raise StreamQError(
+            f"Table {original.name!r} has no readings to learn from: {error}."
+        ) from None
+    return {each.field: each.options() for each in found}
+
+
 def _from_readings(
     db: Database, original: Stored, name: str, moment: Moment, options: Options, reward: str | None
 ) -> tuple[Editor, list[str]]:
     old = journal.settings_at(original, moment)
     new = old.updated(options)
+    if new.interpolates:
+        new = replace(new, states=None)
     if reward and new.control:
         new = replace(new, control=replace(new.control, reward=reward))
     relearn.check_fields(old, new, original.name)

@@ -77,4 +77,5 @@ def _restore(
     editor.live.table = table
     editor.note(Rollback(editor.live.settings, moment), at=at)
     editor.snapshot(pinned=True, outcomes=counted)
+    live.follow_method()
     editor.finish()

@@ -27,7 +27,7 @@ from stream_q.jobs.carry_over import stored_settings
 from stream_q.jobs.editing import Editor
 from stream_q.jobs.passes import Outcome, Repeats
 from stream_q.jobs.spool import BatchSpool
-from stream_q.methods.health import growth_hint
+from stream_q.methods.model import accuracy
 from stream_q.methods.table import Table
 from stream_q.store import database, journal, trained, writer
 from stream_q.store.commit import Commit
@@ -43,6 +43,7 @@ class Trained(TypedDict):
     read: list[Account]
     episodes: int
     states: int
+    fields: list[str]  # of a model's readings
     actions: list[Label]
     notes: list[str]
     passes: int
@@ -77,6 +78,9 @@ def train(
         live = LiveTable.open(db.table(table)) if stored else None
         if known := live or start:
             settings = known.settings.continued(options, table)
+        if start and settings.interpolates:
+            raise UsageError("A model learns from transitions, and cannot start --from values.")
+        settings = logs[0].completed(settings) if logs else settings
         states = live.states if live else Numbering(start.states if start else (), settings.states)
         free = max_cells - sum(cells_in(other) for other in db.tables() if other != stored)
         actions = dict(settings.action_numbers)
@@ -134,12 +138,14 @@ def _without_repeats(
     return new, repeated
 
 
-def schema_for(data: Path, table: str, options: Options, start: Export | None) -> RowSchema:
+def schema_for(
+    data: Path, table: str, options: Options, start: Export | None, logs: Sequence[Log]
+) -> RowSchema:
     """How `train` would read a log."""
     settings = (stored_settings(data, table) or (start.settings if start else Settings())).updated(
         options
     )
-    return RowSchema.of(settings)
+    return RowSchema.of(logs[0].completed(settings) if logs else settings)
 
 
 def _imported(start: Export | None) -> Table | None:
@@ -191,8 +197,7 @@ def _report(live: LiveTable, spool: BatchSpool, logs: Sequence[Log], outcome: Ou
         )
     if spool.rejected:
         notes.append(f"Skipped {spool.rejected:,} bad rows. {see_rejects(live.name)}")
-    if hint := growth_hint(live.table.states, live.table.evidence, live.settings):
-        notes.append(hint)
+    notes += filter(None, (live.growth_hint, accuracy.warning(live.figures.accuracy)))
     return Trained(
         table=live.name,
         rows=spool.rows,
@@ -202,6 +207,7 @@ def _report(live: LiveTable, spool: BatchSpool, logs: Sequence[Log], outcome: Ou
         read=[log.account for log in logs if log.account],
         episodes=live.tally.episodes,
         states=live.table.states,
+        fields=[each.field for each in live.settings.bins if live.settings.interpolates],
         actions=list(actions),
         notes=notes,
         passes=outcome.passes,

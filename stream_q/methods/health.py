@@ -1,14 +1,18 @@
 """Whether a table is learning."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.labels import Label
 from stream_q.core.policy import best_actions, tried
 from stream_q.core.settings import Settings
 from stream_q.methods.q_learning import rates
 from stream_q.methods.table import Table
 from stream_q.methods.trail import earlier_equals, neighbours
+
+_EARLY, _SURE = 25, 200  # transitions
 
 
 class Movement(NamedTuple):
@@ -43,11 +47,22 @@ def coverage(table: Table) -> float | None:
     return float(np.count_nonzero(known) / (acted * table.width)) if acted else None
 
 
-def growth_hint(states: int, evidence: int, settings: Settings) -> str | None:
+def may_lack_bins(states: int, evidence: int, settings: Settings) -> bool:
+    is_growing = evidence >= _EARLY and states >= 0.9 * evidence
+    return is_growing and not (settings.bins or settings.states)
+
+
+def has_fractions(states: Sequence[Label]) -> bool:
+    return any(float in map(type, each if isinstance(each, tuple) else [each]) for each in states)
+
+
+def growth_hint(
+    states: int, evidence: int, settings: Settings, *, of_fractions: bool
+) -> str | None:
     """Advice for a table whose states hardly ever repeat, which cannot learn."""
-    if evidence < 200 or states < 0.9 * evidence or settings.bins or settings.states:
+    if not may_lack_bins(states, evidence, settings) or (evidence < _SURE and not of_fractions):
         return None
     return (
-        f"{evidence:,} transitions made {states:,} states, so hardly any state repeats. "
-        "If states are sensor readings, use a table with bins (see docs/devices.md)."
+        f"{evidence:,} transitions made {states:,} states, so hardly any state repeats. If states "
+        "are sensor readings, use --method model, which needs no bins (see docs/readings.md)."
     )

@@ -12,6 +12,7 @@ import numpy as np
 
 from stream_q.core import limits
 from stream_q.core.batching import Check
+from stream_q.core.bins import Measured
 from stream_q.core.labels import Label
 from stream_q.core.policy import tried
 from stream_q.core.settings import OPTIMISTIC, Settings
@@ -22,7 +23,6 @@ from stream_q.methods.expectation import Expectation, expected
 from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers, Outcomes
 from stream_q.methods.pace import QUESTION, Pace
 from stream_q.methods.protocol import Evidence, Situation
-from stream_q.core.bins import Measured
 from stream_q.methods.q_learning import grown
 from stream_q.methods.solver import Problem, Solution, solve
 
@@ -127,8 +127,12 @@ class Plan:
     def reward_spread(self) -> float | None:
         return float(np.ptp(self.model.reward_range)) if self.model else None
 
-    def expectation(self, situation: Situation, best: int, name: Callable[[int], Label]) -> Expectation:
-        return expected(self.model, self.cautious, self.outcomes.width, situation.state or 0, best, name)
+    def expectation(
+        self, situation: Situation, best: int, name: Callable[[int], Label]
+    ) -> Expectation:
+        return expected(
+            self.model, self.cautious, self.outcomes.width, situation.state or 0, best, name
+        )
 
     def exploring_scores(self, situation: Situation, visits: Sequence[int]) -> list[float] | None:
         if not self._explores:

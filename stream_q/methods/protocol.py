@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from stream_q.core.batching import Check
+from stream_q.core.bins import Measured
 from stream_q.core.labels import Label
 from stream_q.core.transitions import Batch
-from stream_q.core.bins import Measured
 from stream_q.methods.outcomes import Floats, Integers, Outcomes
 
 if TYPE_CHECKING:

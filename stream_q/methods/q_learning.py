@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.bins import Measured
 from stream_q.core.labels import Label
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE, FEW, Batch
 from stream_q.methods import rule
-from stream_q.core.bins import Measured
 from stream_q.methods.protocol import Evidence, Situation
 from stream_q.methods.rule import Compiler
 from stream_q.methods.trail import LENGTH, Trail, earlier_equals

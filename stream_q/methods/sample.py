@@ -36,7 +36,9 @@ class Sample:
     @property
     def settled(self) -> int:
         """How many transitions it is drawn from. Up to 1 in 64 wait, to spare a fit for each."""
-        return self.count - self.count % min(1 << max(self.count.bit_length() - 7, 0), _LONGEST_WAIT)
+        return self.count - self.count % min(
+            1 << max(self.count.bit_length() - 7, 0), _LONGEST_WAIT
+        )
 
     def add(self, batch: Batch) -> None:
         if batch.readings:
@@ -71,12 +73,14 @@ class Sample:
         self._starts = np.append(self._starts, starts[:-1])[kept]
 
     def _room(self, strata: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.maximum(np.where(strata % 2, MOST_ENDS, MOST_STEPS) // self.width, 1)
+        room: NDArray[np.int64] = np.where(strata % 2, MOST_ENDS, MOST_STEPS) // self.width + 1
+        return room
 
     def _priorities(self, places: NDArray[np.int64]) -> NDArray[np.float64]:
         """As logarithms. With a half-life, one falls below 0 as often as it should be forgotten."""
         fading = math.log(2) / self.half_life if self.half_life else 0.0
-        return -np.log(_uniform(places)) - fading * (self._merged - 1 - places)
+        ages: NDArray[np.float64] = fading * (self._merged - 1.0 - places)
+        return -np.log(_uniform(places)) - ages
 
     def renumbered(self, numbers: NDArray[np.int64]) -> "Sample":
         """With other numbers for the states."""
@@ -95,7 +99,9 @@ class Sample:
         if not self.count:
             return b""
         self._merge()
-        parts = (np.frombuffer(part, np.uint8) for part in (*self._kept, *Batch.join(self._waiting)))
+        parts = (
+            np.frombuffer(part, np.uint8) for part in (*self._kept, *Batch.join(self._waiting))
+        )
         counts = np.array([self.count, self._is_at_start], np.int64)
         np.savez(packed := io.BytesIO(), counts, self._places, self._starts, *parts)
         return packed.getvalue()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.settings import Settings
 from stream_q.core.labels import Label
-from stream_q.methods.model.method import Model
+from stream_q.core.settings import Settings
 from stream_q.core.transitions import FEW, Batch
+from stream_q.methods.model.method import Model
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.plan import Plan
 from stream_q.methods.protocol import Method
@@ -64,9 +64,14 @@ class Table:
         method = self.method
         if not (
             isinstance(method, Plan | Model)
-            and (method.settings.method, method.settings.half_life) == (settings.method, settings.half_life)
+            and (method.settings.method, method.settings.half_life)
+            == (settings.method, settings.half_life)
         ):
-            method = Model(counted(), states) if settings.interpolates else Plan(counted(), len(self.seen), settings)
+            method = (
+                Model(counted(), states)
+                if settings.interpolates
+                else Plan(counted(), len(self.seen), settings)
+            )
         method.use(settings, is_live=is_live)
         self.method = method
 

@@ -1,15 +1,17 @@
-"""The policy of a table with bins, laid out over one or two of its fields."""
+"""The policy of a table with bins or a model, laid out over one or two of its fields."""
 
+import math
 from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
 
 from stream_q.core.bins import Bin, places_in
-from stream_q.core.labels import Label, label, order
+from stream_q.core.labels import Label, label, order, spell
+from stream_q.methods.protocol import Evidence
 from stream_q.query.table import TableAt
 
-_LONGEST_AXIS = 50
+_LONGEST_AXIS, _SAMPLES = 50, 20
 
 
 class Axis(TypedDict):
@@ -37,18 +39,20 @@ class BinMap(TypedDict):
 def bin_map(table: TableAt, across: str = "", down: str = "", near: str = "") -> BinMap | None:
     """Further fields stay as they are in the state `near`, or in the most visited one."""
     settings, fields = table.settings, [each.field for each in table.settings.bins]
-    if not fields:
+    if not fields or (table.nodes and not table.states):
         return None
     seen = [places_in(str(state)) for state in table.states]
     busiest = seen[int(np.argmax(table.visits.sum(axis=1)))] if seen else [""] * len(fields)
     centre = places_in(near) if len(places_in(near)) == len(fields) and near else busiest
-    drawn = [
-        fields.index(name) for name in dict.fromkeys([across, down, *fields]) if name in fields
-    ][:2]
+    used = [fields[place] for place in table.nodes.used] if table.nodes else []
+    wanted = dict.fromkeys([across, down, *used, *fields])
+    drawn = [fields.index(name) for name in wanted if name in fields][:2]
     axes = [
         Axis(
             field=each.field,
-            places=_places(each, [row[i] for row in seen], centre[i]),
+            places=(_samples if table.nodes and each.count else _places)(
+                each, [row[i] for row in seen], centre[i]
+            ),
             shown=None if i in drawn else centre[i],
         )
         for i, each in enumerate(settings.bins)
@@ -58,10 +62,21 @@ def bin_map(table: TableAt, across: str = "", down: str = "", near: str = "") ->
     def cell(*places: str) -> Cell:
         chosen = dict(enumerate(centre)) | dict(zip(drawn, places, strict=False))
         state = ",".join(f"{field}={chosen[i]}" for i, field in enumerate(fields))
-        if (row := rows.get(state)) is None or table.policy[row] < 0:
+        if table.nodes:
+            found = table.at_state(state)
+        else:
+            row = rows.get(state)
+            found = (
+                Evidence.none(0)
+                if row is None
+                else Evidence(table.q[row].tolist(), table.visits[row].tolist())
+            )
+        tried = [n for n, (value, count) in enumerate(zip(*found, strict=True)) if value or count]
+        if (best := max(tried, key=found.q.__getitem__, default=None)) is None:
             return Cell(state=state, action=None, value=None, visits=0)
-        action, visits = table.actions[table.policy[row]], int(table.visits[row].sum())
-        return Cell(state=state, action=action, value=float(table.values[row]), visits=visits)
+        return Cell(
+            state=state, action=table.actions[best], value=found.q[best], visits=sum(found.visits)
+        )
 
     lines = axes[drawn[1]]["places"] if drawn[1:] else [""]
     control = settings.control
@@ -75,6 +90,16 @@ def bin_map(table: TableAt, across: str = "", down: str = "", near: str = "") ->
         if control
         else settings.fallback,
     )
+
+
+def _samples(field: Bin, seen: Sequence[str], centre: str) -> list[str]:
+    """Round numbers over the range of a model's nodes."""
+    low, high = min(map(float, seen)), max(map(float, seen))
+    if low == high:
+        return [seen[0]]
+    decimals = 1 - math.floor(math.log10((high - low) / _SAMPLES))
+    evenly = np.linspace(low, high, _SAMPLES).tolist()
+    return list(dict.fromkeys(spell(label(round(each, decimals))) for each in evenly))
 
 
 def _places(field: Bin, seen: Sequence[str], centre: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.bins import Measured
 from stream_q.core.errors import UsageError
 from stream_q.core.labels import Label
 from stream_q.core.policy import best_actions
@@ -32,15 +33,18 @@ def diff(a: TableAt, b: TableAt, limit: int = 10) -> dict[str, Any]:
     """The states whose best action differs, most visited first, and the largest value changes."""
     if limit < 0:
         raise UsageError("The limit must be at least 0.")
-    if a.settings.bins != b.settings.bins:
+    if not a.is_like(b):
         raise UsageError(
-            f"Tables {a.name!r} and {b.name!r} have different bins, so their states cannot be "
-            "compared. Ask both about a reading with `stream-q best`, or compare their worth with "
-            "`stream-q evaluate`."
+            f"Tables {a.name!r} and {b.name!r} have different bins, or only one is a model, so "
+            "their states cannot be compared. Ask both about a reading with `stream-q best`, or "
+            "compare their worth with `stream-q evaluate`."
         )
     states = list(dict.fromkeys([*a.states, *b.states]))
     actions = list(dict.fromkeys([*a.actions, *b.actions]))
-    (q_a, visits_a), (q_b, visits_b) = (_aligned(side, states, actions) for side in (a, b))
+    readings = list(dict.fromkeys(r for side in (a, b) if side.nodes for r in side.nodes.readings))
+    (q_a, visits_a), (q_b, visits_b) = (
+        _aligned(side, states, actions, readings) for side in (a, b)
+    )
     best_a, best_b = best_actions(q_a, visits_a), best_actions(q_b, visits_b)
     changed = np.flatnonzero(best_a != best_b)
     changed = changed[np.argsort(-(visits_a + visits_b)[changed].sum(axis=1), kind="stable")]
@@ -71,14 +75,17 @@ def diff(a: TableAt, b: TableAt, limit: int = 10) -> dict[str, Any]:
 
 
 def _aligned(
-    table: TableAt, states: list[Label], actions: list[Label]
+    table: TableAt, states: list[Label], actions: list[Label], readings: list[Measured]
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     def places(own: list[Label], every: list[Label]) -> NDArray[np.int64]:
         numbers = {name: number for number, name in enumerate(every)}
         return np.array([numbers[name] for name in own], np.int64)
 
-    where = np.ix_(places(table.states, states), places(table.actions, actions))
-    shape = (len(states), len(actions))
+    shape, columns = (len(states), len(actions)), places(table.actions, actions)
     q, visits = np.zeros(shape), np.zeros(shape, np.int64)
-    q[where], visits[where] = table.q, table.visits
+    if found := table.at_readings(readings):  # two models have different nodes
+        q[:, columns], visits[:, columns] = found.q, found.visits
+    else:
+        where = np.ix_(places(table.states, states), columns)
+        q[where], visits[where] = table.q, table.visits
     return q, visits

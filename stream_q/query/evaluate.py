@@ -21,10 +21,12 @@ from stream_q.methods.judgement import (
     Verdict,
     has_no_chance,
 )
+from stream_q.methods.model.method import Model
 from stream_q.methods.outcomes import END, FIRST_STATE, Floats, Integers
 from stream_q.methods.solver import best_cells
 from stream_q.methods.table import Table
 from stream_q.query import control, held_out, suspects
+from stream_q.query.simulation import simulated
 from stream_q.store import database, journal, labels, moments, planning
 from stream_q.store.moments import When
 
@@ -38,6 +40,13 @@ _ONE_ACTION = (
     "Try other actions now and then."
 )
 _SHORT_TRIAL = "The trial is too short to show a difference. Let it run on."
+_SIMULATED = (
+    "The policy was played in models of the data, within the episodes' time limit. No log can show "
+    "a catastrophe that it does not hold."
+)
+_OVERLAP = "The two intervals overlap. More transitions would narrow them."
+_UNSUPPORTED = "The policy goes where the data has too little. Let it explore there."
+_WELL_SUPPORTED = 0.9
 _MISFIT = 4.0  # standard errors
 
 
@@ -84,7 +93,7 @@ def evaluate(
         settings = journal.settings_at(stored, moment)
         states = Numbering(labels.parse(labels.read(stored)))
         learned, notes = planning.table_at(stored, moment), []
-        evidence = None
+        evidence, is_own = None, False
         trial = (
             control.trial_at(stored, moment, settings.control)
             if settings.control and not on
@@ -97,7 +106,7 @@ def evaluate(
         if not evidence or not evidence.size:
             if on:
                 notes.append("So the table is scored on its own journal, a part at a time.")
-            evidence = held_out.from_journal(stored, moment)
+            evidence, is_own = held_out.from_journal(stored, moment), True
     found = Evaluation(
         table=table,
         applied=moment.applied,
@@ -119,12 +128,40 @@ def evaluate(
         more_data=[],
         notes=notes,
     )
-    if evidence.size:
+    if evidence.size and isinstance(learned.method, Model):
+        _simulate(found, evidence, learned.method, states.labels, is_own=is_own)
+    elif evidence.size:
         _estimate(found, evidence, learned, settings, states.labels)
     if trial:
         found["verdict"] = _measured(trial)
         found["because"] = _SHORT_TRIAL if found["verdict"] == _UNDECIDED else None
     return found
+
+
+def _simulate(
+    found: Evaluation,
+    evidence: held_out.Evidence,
+    model: Model,
+    states: list[Label],
+    *,
+    is_own: bool,
+) -> None:
+    evidence.tell_readings_apart()
+    found["observed"] = returns.observed(evidence.records, evidence.episodes)
+    found["logged_actions"] = len(np.unique(evidence.records["action"]))
+    if isinstance(result := simulated(model, evidence, states, is_own=is_own), str):
+        found["because"] = result
+        return
+    policy, logged, found["support"], doubt = result
+    found["value"], found["low"], found["high"] = policy
+    found["logged"], found["logged_low"], found["logged_high"] = logged
+    if doubt or found["logged_actions"] == 1:
+        found["because"] = doubt or _ONE_ACTION
+    elif policy.low > logged.high or policy.high < logged.low:
+        found["verdict"], found["because"] = "better" if policy.low > logged.high else "worse", None
+        found["notes"].append(_SIMULATED)
+    else:
+        found["because"] = _OVERLAP if found["support"] > _WELL_SUPPORTED else _UNSUPPORTED
 
 
 def _estimate(

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from stream_q.core.batching import with_readings
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.events import replaces_values
 from stream_q.core.labels import printable
@@ -15,7 +16,7 @@ from stream_q.core.transitions import Transition, to_transitions
 from stream_q.files import c_header, tables
 from stream_q.files import logs_out as logs
 from stream_q.query.table import TableAt
-from stream_q.store import database, labels, lineage, moments
+from stream_q.store import database, journal, labels, lineage, moments
 from stream_q.store.database import Stored
 from stream_q.store.moments import When
 
@@ -64,9 +65,11 @@ def export(
 
 def _rows(stored: Stored, spans: list[lineage.Span]) -> Iterator[list[Transition]]:
     states = labels.parse(labels.read(stored))
+    bins = journal.settings_at(stored, spans[-1].upto).bins
     for (after, origin), upto in spans:
         for batch in lineage.batches(stored, after.applied, upto.applied):
-            yield to_transitions(batch, states, origin.settings.actions)
+            rows = to_transitions(batch, states, origin.settings.actions)
+            yield with_readings(rows, batch, bins) if any(b.is_unbinned for b in bins) else rows
 
 
 @contextmanager

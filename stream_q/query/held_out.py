@@ -58,7 +58,12 @@ class Evidence:
             history.names,
             history.batch.numbers,
         )
+        self.batch = history.batch
         self.size, self.ends = len(self.records), bool(self.records["end"].any())
+
+    def tell_readings_apart(self) -> None:
+        """Give `records` a state for each distinct reading, by which steps are seen to follow."""
+        self.records = _by_reading(self.batch).records
 
     @cached_property
     def episodes(self) -> Episodes:
@@ -170,10 +175,11 @@ def from_log(
     from stream_q.files.logs_in import BadRow
     from stream_q.wire.schema import RowSchema
 
-    settings, batches, kinds = journal.settings_at(stored, moment), [], []
+    settings, batches, kinds = log.completed(journal.settings_at(stored, moment)), [], []
     actions = dict(settings.action_numbers)
     for chunk in log.chunks(RowSchema.of(settings)):
-        for action in sorted(actions_in(chunk.rows), key=order):  # the table may not know them
+        unknown = () if settings.interpolates else actions_in(chunk.rows)  # to the table, perhaps
+        for action in sorted(unknown, key=order):
             actions.setdefault(action, len(actions))
         batch, refused = to_batch(chunk.rows, states, actions, settings.bins)
         for line, cause, _ in () if skip_bad else chunk.all_bad(refused):
@@ -182,10 +188,24 @@ def from_log(
         kinds.append(chunk.kinds_without(refused))
     names = [traits.attached("file/", each) for each in log.traits.kinds()]
     whole = SentTransitions(Batch.join(batches), np.concatenate(kinds).astype(np.int64), names)
-    taught = overlap.taught(whole.batch, _history(stored, lineage.spans(stored, moment))[0].batch)
+    learned = _history(stored, lineage.spans(stored, moment))[0].batch
+    if settings.interpolates:
+        taught = overlap.repeated(*(_by_reading(each) for each in (whole.batch, learned)))
+    else:
+        taught = overlap.taught(whole.batch, learned)
     own = whole.only(~taught)
     outcomes = _count(Outcomes(len(actions)), own.batch)
     return Evidence(own, outcomes, lambda: [Part(table, outcomes.sums)]), int(taught.sum())
+
+
+def _by_reading(batch: Batch) -> Batch:
+    records = batch.records.copy()
+    for side, field in enumerate(("state", "next_state")):
+        hashes = records[field].astype(np.uint64)
+        for column in batch.numbers[:, side].view(np.uint64).T:
+            hashes = (hashes ^ column ^ column >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+        records[field] = hashes >> np.uint64(33)
+    return batch._replace(facts=records.tobytes())
 
 
 def _count(outcomes: Outcomes, batch: Batch) -> Outcomes:

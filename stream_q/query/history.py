@@ -13,6 +13,7 @@ from stream_q.core.labels import Label
 from stream_q.core.policy import tried
 from stream_q.core.settings import FIELDS
 from stream_q.core.transitions import to_transitions
+from stream_q.methods.protocol import Situation
 from stream_q.methods.table import Table
 from stream_q.query.table import find_state
 from stream_q.store import database, journal, labels, lineage, moments
@@ -21,6 +22,7 @@ from stream_q.store.moments import When
 from stream_q.store.planning import table_at
 
 _POINTS = 200
+_MODEL_PARTS = (16, 4, 2)
 _SAMPLES, _SAMPLED_TRANSITIONS = 40, 5_000_000  # of a plan's history; and to count for all of them
 
 
@@ -59,10 +61,10 @@ class _Trace:
         self.updates += 1
         self._rank(applied, "transition")
 
-    def jump(self, table: Table, moment: Moment, number: int, cause: str) -> None:
-        self.q = table.q[number].tolist()
-        self.tried = np.flatnonzero(tried(table.q[number], table.visits[number])).tolist()
-        self.known = bool(table.seen[number])
+    def jump(self, table: Table, moment: Moment, situation: Situation, cause: str) -> None:
+        self.q, visits = table.method.evidence(situation, table.visits)
+        self.tried = np.flatnonzero(tried(np.array(self.q), np.array(visits))).tolist()
+        self.known = any(visits) if situation.state is None else bool(table.seen[situation.state])
         self.points.append(self.point(moment.applied))
         self._rank(moment, cause)
 
@@ -85,13 +87,13 @@ def history(
         moment = moments.resolve(stored, at)
         settings = journal.settings_at(stored, moment)
         lines = labels.read(stored)
-        key, number = find_state(lines, state, settings)
+        key, situation = find_state(lines, state, settings)
         trace = _Trace(len(settings.actions), limit)
         planned = any(mark.event.settings.plans for mark in journal.landmarks(stored, moment))
-        if number is not None and planned:
-            _sample(stored, moment, number, trace)
-        elif number is not None:
-            _follow(stored, moment, number, trace)
+        if situation.reading:
+            _fit_some(stored, moment, situation, trace)
+        elif situation.state is not None:
+            (_sample if planned else _follow)(stored, moment, situation.state, trace)
         if trace.points and trace.points[-1] != trace.point(moment.applied):
             trace.points.append(trace.point(moment.applied))
         states = labels.parse(lines) if trace.changes else []
@@ -108,7 +110,7 @@ def history(
 
 def _follow(stored: Stored, upto: Moment, number: int, trace: _Trace) -> None:
     first = journal.first(stored)
-    trace.jump(table_at(stored, first), first, number, "start")
+    trace.jump(table_at(stored, first), first, Situation(number), "start")
     for item in journal.read(stored, first, upto):
         if isinstance(item, journal.Stretch):
             records = item.segment.batch.records
@@ -118,7 +120,9 @@ def _follow(stored: Stored, upto: Moment, number: int, trace: _Trace) -> None:
             for update in zip(*(column.tolist() for column in columns), strict=True):
                 trace.update(*update)
         elif isinstance(item.event, Rollback | Passes):
-            trace.jump(table_at(stored, item.moment), item.moment, number, item.event.kind)
+            trace.jump(
+                table_at(stored, item.moment), item.moment, Situation(number), item.event.kind
+            )
 
 
 def _sample(stored: Stored, upto: Moment, number: int, trace: _Trace) -> None:
@@ -138,8 +142,21 @@ def _sample(stored: Stored, upto: Moment, number: int, trace: _Trace) -> None:
     earlier = (journal.at_count(stored, count) for count in np.union1d(early, evenly).tolist())
     for moment in [*(each for each in earlier if each.precedes(upto)), upto]:
         trace.jump(
-            table_at(stored, moment), moment, number, journal.settings_at(stored, moment).method
+            table_at(stored, moment),
+            moment,
+            Situation(number),
+            journal.settings_at(stored, moment).method,
         )
+
+
+def _fit_some(stored: Stored, upto: Moment, situation: Situation, trace: _Trace) -> None:
+    """Each moment of a model takes a fit, so it shows only a few."""
+    first = journal.first(stored).applied
+    counts = {first + (upto.applied - first) // part for part in _MODEL_PARTS}
+    earlier = (journal.at_count(stored, count) for count in sorted(counts))
+    for moment in [*(each for each in earlier if each.precedes(upto)), upto]:
+        method = journal.settings_at(stored, moment).method
+        trace.jump(table_at(stored, moment), moment, situation, method)
 
 
 def _change(

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.transitions import DONE, Batch
+from stream_q.core.transitions import DONE, FACT, Batch
 from stream_q.methods.outcomes import Integers
 
 _ALIKE = 50  # so many transitions in a row that are also in the journal are taken to be from it
@@ -79,3 +79,15 @@ def _of_runs(hashes: Hashes, length: int) -> Hashes:
     for offset in range(length):
         runs = (runs ^ runs >> np.uint64(29)) * _ODD + hashes[offset : offset + len(runs)]
     return runs
+
+
+def repeated(log: Batch, learned: Batch) -> NDArray[np.bool_]:
+    """As `taught`, where hardly any transition comes twice by chance.
+
+    Those that do, as at a sensor's limit, are judged like the last one that is unique in the log.
+    """
+    given, known = (each.records.view(f"V{FACT.itemsize}") for each in (log, learned))
+    _, which, counts = np.unique(given, return_inverse=True, return_counts=True)
+    judges = np.maximum.accumulate(np.where(counts[which] == 1, np.arange(log.size), 0))
+    found: NDArray[np.bool_] = np.isin(given, known)
+    return found & found[judges]

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 from typing import TypedDict
 
+from stream_q.methods.model import accuracy
 from stream_q.store import database, figures, rejects, senders, signals
 from stream_q.store.figures import Summary
 
@@ -45,6 +46,7 @@ def _line(summary: Summary, now: float, is_fed: bool, rejected_at: float | None)
         "silent": is_fed and count and now - last > max(_LEAST_SILENCE, _USUAL_GAPS * usual_gap),
         "rejecting": rejected_at and rejected_at > min(last, now - _REJECTING_SECONDS),
         "drifting": worked_out.drift_in,
+        "predicts poorly": accuracy.warning(worked_out.accuracy),
         "stale inputs": standing and standing.stale,
         "needs a look": standing and len(standing.problems) > bool(standing.stale),
     }

@@ -6,6 +6,7 @@ from typing import Any
 
 from stream_q.methods import drift
 from stream_q.methods.health import growth_hint
+from stream_q.methods.model import accuracy
 from stream_q.query.control import days_at
 from stream_q.store import clock, database, figures, ignored, moments, signals
 from stream_q.store.commit import FOLDER_COUNTERS
@@ -125,5 +126,9 @@ def _status(summary: Summary, now: float) -> dict[str, Any]:
         "first_kept": first.applied,
         "ignored_keys": keys,
         "ignored_note": ignored.warning(keys, tally.episodes) if keys else None,
-        "hint": growth_hint(tally.states, evidence, settings),
+        "hint": growth_hint(
+            tally.states, evidence, settings, of_fractions=worked_out.has_fractions
+        ),
+        "predictions": [each._asdict() for each in worked_out.accuracy],
+        "prediction_note": accuracy.warning(worked_out.accuracy),
     }

@@ -19,6 +19,12 @@ _TRIAL = "or measure the policy in a trial"
 
 def suspects(evidence: Evidence, cells: Integers, settings: Settings) -> Iterator[Suspect]:
     """The most specific first."""
+    yield from of_sources(evidence, settings)
+    yield from _of_hidden_state(evidence, cells, settings)
+
+
+def of_sources(evidence: Evidence, settings: Settings) -> Iterator[Suspect]:
+    """Where and when a transition came from."""
     records, episodes = evidence.records, evidence.episodes
     senders, kinds = zip(*map(traits.detached, evidence.names), strict=True)
     for column in dict.fromkeys(name for kind in kinds for name in kind):
@@ -39,8 +45,12 @@ def suspects(evidence: Evidence, cells: Integers, settings: Settings) -> Iterato
         yield Suspect(
             "Outcomes changed over time, so the actions were not compared on equal terms. Learn "
             f"from the time since the change, put its cause in the state, {_TRIAL}.",
-            np.arange(len(cells)) * _PERIODS // len(cells),
+            np.arange(evidence.size) * _PERIODS // evidence.size,
         )
+
+
+def _of_hidden_state(evidence: Evidence, cells: Integers, settings: Settings) -> Iterator[Suspect]:
+    episodes = evidence.episodes
     hidden = f"The state hides something that matters: {{}}. {remedy(settings)}"
     before = hidden.format("the previous step predicts the outcome")
     yield Suspect(
@@ -56,7 +66,11 @@ def suspects(evidence: Evidence, cells: Integers, settings: Settings) -> Iterato
 
 
 def remedy(settings: Settings) -> str:
-    more = "Use finer bins or more fields" if settings.bins else "Add it to the state"
+    more = (
+        "Use finer bins or more fields"
+        if settings.bins and not settings.interpolates
+        else "Add it to the state"
+    )
     return f"{more}, {_TRIAL}."
 
 
@@ -70,7 +84,7 @@ def _describes_the_outcome(groups: Integers, records: NDArray[np.void], episodes
     later = np.flatnonzero(episodes.previous >= 0)
     if not (groups[later] != groups[episodes.previous[later]]).any():
         return False
-    ends = records["next_state"].astype(np.int64) * 3 + records["end"]
+    ends = np.unique(records["next_state"], return_inverse=True)[1] * 3 + records["end"]
     keys = np.unique(records["reward"], return_inverse=True)[1] * (ends.max() + 4) + ends + 3
     if len(distinct := np.unique(keys)) > len(keys) / 2:  # such rewards would explain anything
         distinct = np.unique(keys := ends + 3)

@@ -1,6 +1,7 @@
 """A table at one moment: its values, and the evidence behind them."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.bins import sort_key, state_of
+from stream_q.core.bins import Measured, measured, placed, sort_key, spelled
+from stream_q.core.discovery import fields_in
 from stream_q.core.errors import UsageError
 from stream_q.core.events import Moment
 from stream_q.core.labels import Label, order, spell
 from stream_q.core.policy import best_actions, margins, tried
 from stream_q.core.settings import Settings
+from stream_q.methods.protocol import Evidence, NodeValues, Situation
 from stream_q.query.search import bins_of, folded
 from stream_q.store import database, journal, labels, moments, planning
 from stream_q.store.database import Stored
@@ -31,23 +34,31 @@ def open_table(
         return TableAt(stored, moments.resolve(stored, at))
 
 
-def find_state(lines: bytes, state: object, settings: Settings) -> tuple[Label, int | None]:
-    """The label that a user means, and its number if the table has it."""
-    if isinstance(state, str) and (number := labels.find(lines, state)) is not None:
-        return state, number
+def find_state(lines: bytes, state: object, settings: Settings) -> tuple[Label, Situation]:
+    """The label that a user means, and what a method needs to know of it."""
+    is_text = isinstance(state, str) and not settings.interpolates
+    if is_text and (number := labels.find(lines, str(state))) is not None:
+        return str(state), Situation(number)
+    if isinstance(state, str) and len(settings.bins) > 1 and not set(state) & set("=[({"):
+        state = [each.strip() for each in state.split(",")]
     try:
-        key = state_of(state, settings.bins)
+        bins = fields_in(state) if settings.awaits_fields else settings.bins
+        valid = measured(state, bins)
+        key = placed(valid, bins)
     except ValueError as error:
         raise UsageError(f"That is not a state of this table: {error}.") from None
+    if settings.interpolates and isinstance(valid, tuple):
+        return spelled(valid, bins), Situation(None, valid)
     number = labels.find(lines, key)
-    return key, labels.find_respelled(lines, key) if number is None else number
+    return key, Situation(labels.find_respelled(lines, key) if number is None else number)
 
 
 class TableAt:
     """A copy in memory, which later transitions do not change.
 
     `q` and `visits` have a row for each of `states` and a column for each of `actions`. States
-    are in the order in which they first appeared, or 0..N-1 if the table declares them.
+    are in the order in which they first appeared, or 0..N-1 if the table declares them. A model's
+    states are the nodes of its grid, and their visits are the real transitions near them.
     """
 
     def __init__(self, stored: Stored, moment: Moment) -> None:
@@ -55,7 +66,21 @@ class TableAt:
         self.settings = journal.settings_at(stored, moment)
         self.actions = list(self.settings.actions)
         self._table = planning.table_at(stored, moment)
-        self._lines = labels.read(stored)
+        self._lines, self.nodes = labels.read(stored), self._table.method.grid()
+
+    def is_like(self, other: "TableAt") -> bool:
+        """Whether its states mean the same."""
+        own, theirs = self.settings, other.settings
+        return (own.bins, own.interpolates) == (theirs.bins, theirs.interpolates)
+
+    def at_readings(self, readings: Sequence[Measured]) -> NodeValues | None:
+        """If it is a model."""
+        return self._table.method.grid(readings)
+
+    def at_state(self, state: object) -> Evidence:
+        return self._table.method.evidence(
+            find_state(self._lines, state, self.settings)[1], self._table.visits
+        )
 
     @cached_property
     def _seen(self) -> list[Label]:
@@ -64,15 +89,17 @@ class TableAt:
 
     @cached_property
     def states(self) -> list[Label]:
+        if self.nodes:
+            return [spelled(each, self.settings.bins) for each in self.nodes.readings]
         return list(range(self.settings.states)) if self.settings.states else self._seen
 
     @cached_property
     def q(self) -> NDArray[np.float64]:
-        return self._by_state(self._table.q)
+        return self.nodes.q if self.nodes else self._by_state(self._table.q)
 
     @cached_property
     def visits(self) -> NDArray[np.int64]:
-        return self._by_state(self._table.visits)
+        return self.nodes.visits if self.nodes else self._by_state(self._table.visits)
 
     @cached_property
     def policy(self) -> NDArray[np.int64]:
@@ -93,14 +120,19 @@ class TableAt:
         return padded
 
     def best(self, state: object) -> dict[str, Any]:
-        """The best tried action in a state, and its evidence. `known` is false for a new state."""
-        (key, number), width = find_state(self._lines, state, self.settings), len(self.actions)
-        q, visits, known = np.zeros(width), np.zeros(width, np.int64), False
-        if number is not None and self._table.seen[number]:
-            q, visits, known = self._table.q[number], self._table.visits[number], True
-        found = self._evidence(key, q, visits) | {"known": known}
+        """The best tried action in a state, and its evidence.
+
+        `known` is false for a new state, and for a reading that is far from a model's data.
+        """
+        (key, situation), table = find_state(self._lines, state, self.settings), self._table
+        known = situation.state is not None and bool(table.seen[situation.state])
+        evidence = Evidence.none(table.width)
+        if known or situation.reading:
+            evidence = table.method.evidence(situation, table.visits)
+        q, visits = np.array(evidence.q), np.array(evidence.visits)
+        found = self._evidence(key, q, visits) | {"known": known or bool(visits.any())}
         best, name = int(best_actions(q, visits)), partial(labels.at, self._lines)
-        return found | dict(self._table.method.expectation(number or 0, best, name) or {})
+        return found | dict(table.method.expectation(situation, best, name) or {})
 
     def _evidence(
         self, state: Label, q: NDArray[np.float64], visits: NDArray[np.int64]
@@ -137,8 +169,10 @@ class TableAt:
         chosen = self._ranked(sort, reverse)
         if min_visits:
             chosen = chosen[self.visits.sum(axis=1)[chosen] >= min_visits]
-        ranges = bins_of(search or "", self.settings.bins)
-        if search:
+        ranges = [] if self.nodes else bins_of(search or "", self.settings.bins)
+        if search and (nearest := self._nearest_first(search)) is not None:
+            chosen = nearest[np.isin(nearest, chosen)]
+        elif search:
             chosen = chosen[self._matching(search, ranges)[chosen]]
         shown = chosen[(page - 1) * limit : page * limit] if limit else chosen
         return {
@@ -151,6 +185,21 @@ class TableAt:
             "pages": max(math.ceil(len(chosen) / limit), 1) if limit else 1,
             "rows": [self._evidence(self.states[i], self.q[i], self.visits[i]) for i in shown],
         }
+
+    def _nearest_first(self, search: str) -> NDArray[np.int64] | None:
+        """A model's nodes, if that is a reading."""
+        if not (self.nodes and self.nodes.readings):
+            return None
+        try:
+            reading = find_state(b"", search, self.settings)[1].reading or ()
+        except UsageError:
+            return None
+        used, every = self.nodes.used, [*self.nodes.readings, reading]
+        if any(isinstance(reading[place], str) for place in used):
+            return None
+        numbers = np.array([[each[place] for place in used] for each in every])
+        gaps = (numbers[:-1] - numbers[-1]) / (numbers[:-1].std(axis=0) + 1e-300)
+        return np.argsort(np.abs(gaps).sum(axis=1), kind="stable")
 
     def _matching(self, search: str, ranges: list[str]) -> NDArray[np.bool_]:
         if ranges:

@@ -16,11 +16,11 @@ async def simulate(
     """Play the episodes, and report the last 100 and the greedy path."""
     grid = world.grid
     settings = await introduce(client, 4, grid.height * grid.width, grid)
-    actions, episodes = settings.actions, course.episodes_for(settings)
-    rng, score = np.random.default_rng(course.seed), Score(course, episodes, on_episode)
-    for _ in range(episodes):
+    actions = settings.actions
+    rng, score = np.random.default_rng(course.seed), Score(course, settings, on_episode)
+    while not score.is_over:
         cell, done = world.start, False
-        while not done and score.steps < MOST_STEPS:
+        while not (done or score.is_over) and score.steps < MOST_STEPS:
             state = grid.state(cell)
             if course.learner_chooses(settings):
                 action = await learners_choice(client, state, None)
@@ -30,7 +30,7 @@ async def simulate(
                 q = (await client.row(state)).q
                 action = q.index(max(q))
             cell, reward, done = world.step(cell, action, rng)
-            cut = score.steps + 1 == MOST_STEPS
+            cut = score.steps + 1 == MOST_STEPS or score.is_last_step
             await client.record(
                 state, actions[action], reward, grid.state(cell), done, truncated=cut
             )

@@ -1,9 +1,11 @@
-"""An epsilon-greedy actor for Gymnasium environments with discrete actions."""
+"""An actor for Gymnasium environments. Continuous actions get a few levels."""
 
 import asyncio
 import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ from stream_q.core.policy import epsilon_greedy
 from stream_q.simulator.run import Course, OnEpisode, Score, finish, introduce, learners_choice
 
 _MOST_STEPS = 1000  # for an environment with no time limit of its own
+_USUAL_LEVELS, _MOST_LEVERS = 3, 3
+_PATIENCE = 60  # seconds for a model to catch up, which it never does beside a busy actor
 _MOVES = {"FrozenLakeEnv": "LDRU", "CliffWalkingEnv": "URDL"}
 
 
@@ -35,10 +39,17 @@ class Environment:
             raise UsageError(f"Gymnasium cannot make {name!r}: {error}") from None
         if not (env.spec and env.spec.max_episode_steps):
             env = gymnasium.wrappers.TimeLimit(env, _MOST_STEPS)
-        if not isinstance(env.action_space, spaces.Discrete):
-            raise UsageError(f"{name} has continuous or compound actions. Choose a discrete one.")
-        self.name, self._env = name, env
-        self.actions, self._first = int(env.action_space.n), int(env.action_space.start)
+        self.name, self._env, self._moves = name, env, list[Any]()
+        if isinstance(space := env.action_space, spaces.Discrete):
+            self._moves = list(range(space.start, space.start + space.n))
+        elif (
+            isinstance(space, spaces.Box) and space.is_bounded() and space.low.size <= _MOST_LEVERS
+        ):
+            self.use_levels(_USUAL_LEVELS**space.low.size)
+        else:
+            raise UsageError(
+                f"{name} has compound or unbounded actions, or too many. Choose another."
+            )
         observed = env.observation_space
         self.states = (
             int(observed.n + observed.start) if isinstance(observed, spaces.Discrete) else None
@@ -50,6 +61,19 @@ class Environment:
                 f"An observation of {name} has {size:,} numbers, and a state at most "
                 f"{limits.LABEL_ITEMS}. Choose an environment with smaller ones."
             )
+
+    @property
+    def actions(self) -> int:
+        return len(self._moves)
+
+    def use_levels(self, actions: int) -> None:
+        """Give each continuous action the same number of even levels, if those make so many."""
+        space: Any = self._env.action_space
+        if hasattr(space, "low") and (levels := round(actions ** (1 / space.low.size))) > 1:
+            axes = np.linspace(space.low.ravel(), space.high.ravel(), levels).T
+            self._moves = [
+                np.reshape(each, space.shape).astype(space.dtype) for each in product(*axes)
+            ]
 
     def _state(self, observation: Any) -> Any:
         """One number or text as it is; anything else as a flat list, a Dict in its own order."""
@@ -72,7 +96,7 @@ class Environment:
         return self._state(state), _legal(info)
 
     def step(self, action: int) -> tuple[Any, list[int] | None, float, bool, bool]:
-        state, reward, done, truncated, info = self._env.step(self._first + action)
+        state, reward, done, truncated, info = self._env.step(self._moves[action])
         return self._state(state), _legal(info), float(reward), bool(done), bool(truncated)
 
 
@@ -118,19 +142,20 @@ async def simulate(
     course: Course,
     on_episode: OnEpisode = None,
     *,
-    trials: int,
+    trials: int | None,
 ) -> dict[str, Any]:
     """Play the episodes, then score the greedy policy over `trials` that teach it nothing."""
+    env.use_levels(len((await client.settings()).actions))
     settings = await introduce(client, env.actions, env.states, env.grid())
-    if env.continuous and not settings.bins:
+    if env.continuous and not (settings.bins or settings.interpolates):
         raise UsageError(
-            f"{env.name} has continuous observations. Serve a table with bins for them, as "
-            "docs/gymnasium.md shows."
+            f"{env.name} has continuous observations. Serve a table with --method model, or "
+            "with bins."
         )
-    actions, every, episodes = settings.actions, range(env.actions), course.episodes_for(settings)
-    rng, score = np.random.default_rng(course.seed), Score(course, episodes, on_episode)
-    for episode in range(episodes):
-        state, legal = env.reset(None if episode else course.seed)
+    actions, every = settings.actions, range(env.actions)
+    rng, score = np.random.default_rng(course.seed), Score(course, settings, on_episode)
+    while not score.is_over:
+        state, legal = env.reset(None if score.episodes else course.seed)
         done = cut = False
         while not (done or cut):
             if course.learner_chooses(settings):
@@ -139,6 +164,7 @@ async def simulate(
                 q = (await client.row(state)).q
                 action = epsilon_greedy(q, legal or every, course.epsilon, rng)
             following, legal, reward, done, cut = env.step(action)
+            cut |= score.is_last_step
             await client.record(
                 state,
                 actions[action],
@@ -152,6 +178,11 @@ async def simulate(
             state = following
         score.end_episode()
     await finish(client)
+    if settings.interpolates:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE):
+                await client.caught_up()
+    trials = trials or (100 if settings.interpolates else 1000)
     returns = [await _trial(client, env, actions) for _ in range(trials)]
     return score.summary() | {
         "env": env.name,

@@ -25,6 +25,7 @@ class Course:
     pace: float | None = None  # steps per second
     chooser: str | None = None  # who picks the actions: the actor, or the learner
     watched: bool = False
+    transitions: int | None = None
 
     def __post_init__(self) -> None:
         if (self.episodes is not None and self.episodes < 1) or self.seed < 0:
@@ -44,19 +45,32 @@ class Course:
         """Unless told, it does for a plan, since only it knows what is worth exploring."""
         return self.chooser == "learner" if self.chooser else settings.plans
 
-    def episodes_for(self, settings: Settings) -> int:
-        return self.episodes or (300 if settings.plans else 3000)
+    def length_for(self, settings: Settings) -> tuple[float, float]:
+        """The most episodes, and the most transitions."""
+        if self.episodes or self.transitions:
+            return self.episodes or math.inf, self.transitions or math.inf
+        if settings.interpolates:
+            return math.inf, 5000
+        return 300 if settings.plans else 3000, math.inf
 
 
 class Score:
     """Counts steps and episodes, and holds the run to its pace."""
 
-    def __init__(self, course: Course, episodes: int, on_episode: OnEpisode) -> None:
-        self._total = episodes
+    def __init__(self, course: Course, settings: Settings, on_episode: OnEpisode) -> None:
+        self._most_episodes, self._most_transitions = course.length_for(settings)
         self._course, self._on_episode = course, on_episode
         self._recent: deque[tuple[float, int]] = deque(maxlen=100)
-        self._episodes = self._transitions = self.steps = 0
+        self.episodes = self._transitions = self.steps = 0
         self._reward = self._due = 0.0
+
+    @property
+    def is_last_step(self) -> bool:
+        return self._transitions + 1 >= self._most_transitions
+
+    @property
+    def is_over(self) -> bool:
+        return self.episodes >= self._most_episodes or self._transitions >= self._most_transitions
 
     async def step(self, reward: float) -> None:
         self._transitions += 1
@@ -70,15 +84,18 @@ class Score:
 
     def end_episode(self) -> None:
         self._recent.append((self._reward, self.steps))
-        self._episodes += 1
+        self.episodes += 1
         self._reward, self.steps = 0.0, 0
         if self._on_episode:
-            self._on_episode(self._episodes, self._total)
+            done = max(
+                self.episodes / self._most_episodes, self._transitions / self._most_transitions
+            )
+            self._on_episode(self.episodes, round(self.episodes / done))
 
     def summary(self) -> dict[str, Any]:
         rewards, steps = zip(*self._recent, strict=True)
         return {
-            "episodes": self._episodes,
+            "episodes": self.episodes,
             "transitions": self._transitions,
             "avg_reward": round(math.fsum(rewards) / len(rewards), 3),
             "avg_steps": round(sum(steps) / len(steps), 1),

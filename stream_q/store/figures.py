@@ -8,8 +8,9 @@ from stream_q.core.events import Moment
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import Batch
 from stream_q.methods import health
+from stream_q.methods.model.accuracy import Accuracy
 from stream_q.methods.table import Table
-from stream_q.store import drifting, entries, episodes, journal, labels, lineage
+from stream_q.store import drifting, entries, episodes, journal, labels, lineage, planning
 from stream_q.store.commit import TALLY, Tally
 from stream_q.store.database import Database, Stored, parse_counters
 from stream_q.store.replay import Replay
@@ -31,6 +32,8 @@ class Figures(NamedTuple):
     drift_within: int | None = None
     drift_in: str | None = None
     avg_step_reward: float | None = None  # only where no episode has ended
+    accuracy: tuple[Accuracy, ...] = ()
+    has_fractions: bool = False  # in a state, where that may be the reason for many
 
 
 class Summary(NamedTuple):
@@ -65,9 +68,12 @@ def work_out(
         means[0],
         means[1],
         *moved,
-        health.coverage(table),
+        None if settings.interpolates else health.coverage(table),
         *drift,
         None if len(recent) else step_reward(stored, moment.applied),
+        table.method.accuracy,
+        health.may_lack_bins(table.states, table.evidence, settings)
+        and health.has_fractions(labels.latest(stored)),
     )
 
 
@@ -85,7 +91,12 @@ def save(stored: Stored, figures: Figures) -> None:
 
 def load(stored: Stored) -> Figures:
     (text,) = stored.run("SELECT figures FROM tables WHERE id = ?").fetchone()
-    return Figures(**json.loads(text)) if text else Figures(event=-1)
+    return _parsed(text) if text else Figures(event=-1)
+
+
+def _parsed(text: str) -> Figures:
+    found = Figures(**json.loads(text))
+    return found._replace(accuracy=tuple(map(Accuracy._make, found.accuracy)))
 
 
 def tally_at(stored: Stored, moment: Moment, table: Table) -> Tally:
@@ -97,6 +108,9 @@ def tally_at(stored: Stored, moment: Moment, table: Table) -> Tally:
 def summary(stored: Stored, moment: Moment) -> Summary:
     """Exact, for one table at any moment."""
     settings, table = journal.settings_at(stored, moment), Replay(stored, moment, trail=True).table
+    if settings.interpolates:
+        planning.follow_method(table, stored, moment)
+        table.method.assess()
     figures, tally = work_out(stored, moment, table, settings), tally_at(stored, moment, table)
     return Summary(stored, journal.first(stored), settings, stored.counters(), tally, figures)
 
@@ -117,5 +131,5 @@ def summaries(db: Database) -> Iterator[Summary]:
         tail = db.log.tails.get(number)
         tally = tail.tally if tail else Tally(*TALLY.unpack(packed))
         settings, _ = entries.parse_event(bodies[number])
-        figures = Figures(**json.loads(text)) if text else Figures()
+        figures = _parsed(text) if text else Figures()
         yield Summary(stored, firsts[number], settings, parse_counters(counters), tally, figures)

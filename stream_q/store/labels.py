@@ -47,6 +47,13 @@ def count(stored: Stored) -> int:
     return int(row[0]) if row else 0
 
 
+def latest(stored: Stored) -> list[Label]:
+    """Some of the last ones."""
+    query = "SELECT lines FROM labels WHERE table_id = ? ORDER BY first DESC LIMIT 1"
+    lines = (stored.tail and stored.tail.labels) or (stored.run(query).fetchone() or [b""])[0]
+    return parse(b"".join(lines.splitlines(keepends=True)[-10:]))
+
+
 def read(stored: Stored) -> bytes:
     return _filed(stored, 0) + (tail.labels if (tail := stored.tail) else b"")
 

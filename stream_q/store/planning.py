@@ -1,11 +1,12 @@
-"""A table's plan at any moment. Its counts come from the journal, so any table can have one."""
+"""A table's plan or model at any moment. Both come from the journal, so a table can switch."""
 
 import zlib
+from functools import partial
 
 from stream_q.core.events import Moment, replaces_values
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.table import Table
-from stream_q.store import journal, lineage, replay, snapshots
+from stream_q.store import journal, labels, lineage, replay, snapshots
 from stream_q.store.database import Stored
 from stream_q.store.errors import Damaged
 from stream_q.store.lineage import Span
@@ -13,10 +14,15 @@ from stream_q.store.lineage import Span
 
 def table_at(stored: Stored, moment: Moment) -> Table:
     """With the values of the method that it had then."""
-    table, settings = replay.table_at(stored, moment), journal.settings_at(stored, moment)
-    table.follow(settings, lambda: outcomes_at(stored, moment, settings.half_life))
+    follow_method(table := replay.table_at(stored, moment), stored, moment)
     table.method.think(table.visits)
     return table
+
+
+def follow_method(table: Table, stored: Stored, moment: Moment) -> None:
+    settings = journal.settings_at(stored, moment)
+    counted = partial(outcomes_at, stored, moment, settings.half_life)
+    table.follow(settings, counted, lambda: labels.parse(labels.read(stored)))
 
 
 def outcomes_at(stored: Stored, moment: Moment, half_life: float) -> Outcomes:

@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 
 from stream_q.control.devices import Observation
 from stream_q.core import limits, reprs
-from stream_q.core.bins import dig, placed
+from stream_q.core.bins import Bin, dig, placed
 from stream_q.core.columns import Columns
 from stream_q.core.transitions import Transition
 from stream_q.wire import columns, models
@@ -56,19 +56,44 @@ def _checksum(row: Transition | Bad, schema: RowSchema) -> int:
 def decode(payload: bytes, schema: RowSchema, first_row: int = 0) -> Decoded:
     """The rows of a message in any form. A message that cannot be read is one bad row."""
     try:
-        if not _JSON.match(payload):
-            return Decoded(_rows(_text_lines(payload), schema, first_row))
-        value = parse_json(payload)
-        if not isinstance(value, dict):
-            items, numbered = value if is_batch(value) else [value], None
-        elif "transitions" in value:
-            items, numbered = value["transitions"], numbered_in(value)
-        else:
-            items, numbered = list(columns.rows_in(value, schema) or [value]), None
+        items, numbered = _items(payload, schema)
         rows = _rows(items, schema, first_row)
         return Decoded(rows, numbered, _ignored(items, rows, schema))
     except Exception as error:  # whatever it is, it would come again after every restart
         return Decoded([Bad(models.reason(error))])
+
+
+def _items(payload: bytes, schema: RowSchema) -> tuple[list[Any], models.Numbered | None]:
+    if not _JSON.match(payload):
+        return _text_lines(payload), None
+    value = parse_json(payload)
+    if not isinstance(value, dict):
+        return value if is_batch(value) else [value], None
+    if "transitions" in value:
+        return value["transitions"], numbered_in(value)
+    return list(columns.rows_in(value, schema) or [value]), None
+
+
+def fields_in(payload: bytes, schema: RowSchema) -> tuple[Bin, ...]:
+    """Those of a message's first valid transition. Raises ValueError with the first one's fault."""
+    faults = []
+    try:
+        items = _items(payload, schema)[0][:_REASONS_PER_MESSAGE]
+    except Exception as error:  # as in `decode`
+        raise ValueError(models.reason(error)) from None
+    for item in items:
+        try:
+            schema._replace(bins=(found := schema.fields_in(item))).row(item)
+        except ValueError as error:
+            faults.append(models.reason(error))
+        else:
+            return found
+    raise ValueError(faults[0] if faults else "the message has no transition")
+
+
+def fields_in_request(request: dict[str, Any], schema: RowSchema) -> tuple[Bin, ...]:
+    schema, named = _for_request(request, schema)
+    return schema.fields_in(named)
 
 
 def _ignored(
@@ -181,8 +206,9 @@ def parse_request(payload: bytes) -> dict[str, Any]:
 
 
 def act(request: dict[str, Any], schema: RowSchema) -> models.Act:
+    """Its state is as `measured` gives it."""
     asked = models.Act.model_validate(request | _request_fields(request, schema))
-    asked.state = schema.state("state", asked.state)
+    asked.state = schema.measured("state", asked.state)
     return asked
 
 

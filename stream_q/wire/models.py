@@ -125,6 +125,7 @@ class Rows(BaseModel):
     id: Id = None
     rows: list[StateRow] = []
     settings: dict[str, Any] | None = None
+    behind: bool = Field(default=False, description="Its values do not yet follow from all it has.")
     error: str | None = None
 
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 
-from stream_q.core import limits
-from stream_q.core.bins import Bin, dig, measured, placed
+from stream_q.core import discovery, limits
+from stream_q.core.bins import Bin, dig, measured, placed, spelled
 from stream_q.core.labels import Label, brief, label
 from stream_q.core.settings import FIELDS, NO_COLUMN, Settings
 from stream_q.core.transitions import Transition, make_transition
@@ -91,6 +91,13 @@ class RowSchema(NamedTuple):
                 pass
         return self.validated(self.values(item))
 
+    def fields_in(self, item: object) -> tuple[Bin, ...]:
+        """Those of the reading in a transition or a request. Raises ValueError."""
+        path = self.keys(tuple(item)).paths.get("state") if isinstance(item, dict) else None
+        if (state := self.values(item).get("state")) is None:
+            raise ValueError("state is missing")
+        return discovery.fields_in(state, path if isinstance(path, tuple) else ())
+
     def _five(self, item: object) -> object:
         """An item as an array, if that holds all it says."""
         if type(item) is not dict:
@@ -142,6 +149,13 @@ class RowSchema(NamedTuple):
         if not self.bins:
             return row
         state, following = placed(row[0], self.bins), row[3] and placed(row[3], self.bins)
+        return make_transition(state, row[1], row[2], following, *row[4:])
+
+    def shown(self, row: Transition) -> Transition:
+        """As `labelled`, but with the numbers that have no bins."""
+        if not any(each.is_unbinned for each in self.bins):
+            return self.labelled(row)
+        state, following = (r and spelled(r, self.bins) for r in cast(Any, (row[0], row[3])))
         return make_transition(state, row[1], row[2], following, *row[4:])
 
     def _named(self, item: Mapping[str, Any], paths: Paths) -> dict[str, Any]:

@@ -46,11 +46,14 @@ function course(actions, history) {
   chart("history", traces, { x: "transitions", empty: "No action has been tried", showlegend: true });
 }
 
-function expectation({ confidence = null, next = [], action }) {
+function expectation({ confidence = null, next = [], action, distance, expects }) {
+  const following = Object.entries(expects?.reading ?? {}).map(([name, value]) => `${name}=${value}`).join(", ");
   const outcomes = next.slice(0, 4).map((each) => `${each.done ? "the end" : label(each.state)} (${share(each.probability)})`);
   paragraphs("expectation", [
     confidence !== null && `The plan is ${share(Math.min(confidence, 0.99))} sure that no other tried action is better.`,
     outcomes.length > 0 && `After ${named(action)} it expects ${outcomes.join("; ")}.`,
+    expects && `The nearest real reading is ${Number(distance.toPrecision(2))} standard deviations away.`,
+    expects && `After ${named(action)} it expects ${following}, a reward of ${figure(expects.reward)}, and the end with a chance of ${share(expects.end)}.`,
   ]);
 }
 

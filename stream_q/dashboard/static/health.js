@@ -23,19 +23,24 @@ export function health(s) {
     : [["step-reward", "Reward per step", figure(s.avg_step_reward)]];
   const rule = [["error", "TD error", figure(s.td_error)], ["changing", "Policy changing", share(s.policy_change)]];
   const control = s.control ? [["mode", "Mode", s.control.mode], ["daily", "Reward per day", figure(s.control.reward_per_day)]] : [];
+  const isModel = s.method === "model";
   const tiles = [
     ...control,
     ["applied", "Transitions", count(s.applied)],
-    ["known", "States", count(s.states)],
+    ...(isModel ? [] : [["known", "States", count(s.states)]]),
     ...rewards,
-    ...(s.method === "plan" ? [] : rule),
-    ["coverage", "Actions tried", share(s.coverage)],
+    ...(s.method === "q-learning" ? rule : []),
+    ...(isModel ? [] : [["coverage", "Actions tried", share(s.coverage)]]),
     ["rate", "Per second", count(Number(s.rate.toPrecision(3)))],
     ["idle", "Last transition", age(s.idle_seconds)],
     ["rejected", "Rejected", count(s.rejected), s.rejected > 0],
   ];
   fill("health", tiles.map(([id, name, value, isBad]) =>
     element("div", [element("dt", name), element("dd", value, { id, class: isBad ? "bad" : null })])));
+  $("predictions-card").hidden = !isModel;
+  const rows = s.predictions.map(({ field, used, error, explained }) =>
+    [field, figure(error), error === null ? (used ? "a label" : "not used") : share(explained)]);
+  table("predictions", ["Field", "Usual error", "Of its change explained"], rows, "It needs 100 transitions");
 }
 
 export function advice(status, landmarks) {
@@ -50,6 +55,7 @@ export function advice(status, landmarks) {
     status.drift_note,
     status.ignored_note,
     status.hint,
+    status.prediction_note,
   ]);
 }
 

@@ -44,11 +44,15 @@ def _accuracy(name: str, misses: Floats, truth: Floats) -> Accuracy:
         return Accuracy(name, True)
     error, spread = float(np.sqrt(np.mean(np.square(misses)))), float(truth.std())
     varies = spread > 1e-6 * float(np.abs(truth).max())
-    return Accuracy(name, True, error, max(1 - min(error / spread, 1) ** 2, 0.0) if varies else None)
+    return Accuracy(
+        name, True, error, max(1 - min(error / spread, 1) ** 2, 0.0) if varies else None
+    )
 
 
 def warning(accuracies: tuple[Accuracy, ...]) -> str | None:
-    poor = [each.field for each in accuracies if each.explained is not None and each.explained < _POOR]
+    poor = [
+        each.field for each in accuracies if each.explained is not None and each.explained < _POOR
+    ]
     if not poor:
         return None
     return (

@@ -4,6 +4,7 @@ A step far from any real transition leads to a fixed value: the highest when exp
 lowest when answering.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ _REGRET_FLOOR = 0.01  # likewise
 class Size(NamedTuple):
     nodes: int
     steps: int  # points, times actions
-    reach: float  # the distance, in spacings, at which a step is mostly unknown
+    reach: Callable[[Nodes], float]  # the distance at which a step is mostly unknown
 
 
 class Bounds(NamedTuple):
@@ -67,6 +68,9 @@ class Scale(NamedTuple):
         return scaled if self.top is None else self.top - np.exp(-scaled.clip(-60, 60))
 
 
+PLAIN = Scale()
+
+
 class Backup:
     """Its arrays are by action and point. With noise, each step goes both ways."""
 
@@ -94,8 +98,12 @@ class Backup:
         made.nodes, chosen = yield from Nodes.among(made.points, nodes)
         made.node_origins = made.origins[chosen]
         made._projection = yield from made.nodes.projection(made.points)
-        made._illegal = ~(yield from by_slice(dynamics.legal, real / 4 * (not dynamics.experience.legal.all()), made.points)).T
-        yield from made._step(size.reach * made.nodes.spacing)
+        made._illegal = ~(
+            yield from by_slice(
+                dynamics.legal, real / 4 * (not dynamics.experience.legal.all()), made.points
+            )
+        ).T
+        yield from made._step(size.reach(made.nodes))
         return made
 
     def _imagine(self, points: Points, rng: np.random.Generator) -> Steps[None]:
@@ -118,9 +126,11 @@ class Backup:
         points, actions = np.tile(self.points, (shape[0], 1)), np.arange(shape[0]).repeat(shape[1])
         signs = (1, -1) if dynamics.noise > _NOISY * self.nodes.spacing else (0,)
         self._following = np.empty((len(signs), len(points), len(self.nodes.points)), np.float32)
-        rewards, distances = np.zeros((2, len(points)), np.float32)
+        rewards, distances = np.zeros(len(points), np.float32), np.zeros(len(points), np.float32)
         going_on = np.empty((len(signs), len(points)), np.float32)
-        work = dynamics.work_per_row + len(signs) * (self.nodes.work_per_row + dynamics.ending.work_per_row)
+        work = dynamics.work_per_row + len(signs) * (
+            self.nodes.work_per_row + dynamics.ending.work_per_row
+        )
         for rows in kernels.slices(len(points), work):
             forecast = dynamics.forecast(points[rows], actions[rows])
             distances[rows] = forecast.distance
@@ -128,10 +138,13 @@ class Backup:
                 following = forecast.following + np.float32(sign) * forecast.noise
                 ending = dynamics.ending(following, actions[rows])
                 rewards[rows] += (1 - ending) * forecast.reward + ending * forecast.final_reward
-                going_on[way, rows], self._following[way, rows] = 1 - ending, self.nodes.shares(following)
+                going_on[way, rows], self._following[way, rows] = (
+                    1 - ending,
+                    self.nodes.shares(following),
+                )
             yield int(work * len(forecast.distance))
         self._unknown = -np.expm1(-((distances / np.float32(reach)) ** 4)).reshape(shape)
-        self._rewards = rewards.reshape(shape) / len(signs)
+        self._rewards = rewards.reshape(shape) / np.float32(len(signs))
         self._discounts = going_on.reshape(-1, *shape) * np.float32(self._gamma / len(signs))
 
     def solve(
@@ -139,7 +152,7 @@ class Backup:
         start: Singles,
         sweeps: int,
         unknown: float,
-        scale: Scale = Scale(),
+        scale: Scale = PLAIN,
         pull: float = 0.0,
         policy: Integers | None = None,
     ) -> Steps[Singles]:
@@ -164,10 +177,11 @@ class Backup:
         return q
 
     def best(self, q: Singles) -> Integers:
-        return np.where(self._illegal, -np.inf, q).argmax(axis=0)
+        best: Integers = np.where(self._illegal, -np.inf, q).argmax(axis=0)
+        return best
 
     def weights(self, values: Singles) -> Singles:
-        """The nodes' weights for values at the points. Only what differs from the mean is shrunk."""
+        """The nodes' weights for values at the points. Their mean is not shrunk."""
         mean = values.mean()
         found: Singles = (values - mean) @ self._projection + mean
         return found

@@ -70,7 +70,9 @@ class Dynamics:
         self._arrivals = None if experience.legal.all() else Neighbours(self.after[~ends])
 
     @classmethod
-    def fitted(cls, experience: Experience, are_numbers: Flags, bumps: int = BUMPS) -> Steps["Dynamics"]:
+    def fitted(
+        cls, experience: Experience, are_numbers: Flags, bumps: int = BUMPS
+    ) -> Steps["Dynamics"]:
         space = yield from relevance.space_for(experience, are_numbers)
         return (yield from cls.within(experience, space, bumps))
 
@@ -79,7 +81,9 @@ class Dynamics:
         made, actions, ends = cls(experience, space), experience.actions, experience.ends
 
         def fitted(rows: Flags, points: Points, targets: Points) -> Steps[Regression]:
-            return Regression.fitted(points[rows], actions[rows], targets[rows], experience.width, bumps)
+            return Regression.fitted(
+                points[rows], actions[rows], targets[rows], experience.width, bumps
+            )
 
         # Readings may lie on a surface, as a sine and its cosine do. Learning the way back to it
         # from points just beside it keeps a long rollout from flying off.
@@ -122,7 +126,9 @@ class Dynamics:
         expected = yield from by_slice(
             self.expected, self.change.work_per_row, before, experience.actions
         )
-        rewards = yield from by_slice(self.reward, self.reward.work_per_row, before, experience.actions)
+        rewards = yield from by_slice(
+            self.reward, self.reward.work_per_row, before, experience.actions
+        )
         changes = (after - expected)[:, : self.numbers] * experience.has_after[:, None]
         surprises = (experience.rewards / self.unit - rewards[:, 0]) * ~experience.ends
         return np.column_stack((changes, surprises.clip(-1e9, 1e9))).astype(np.float32)
@@ -157,7 +163,9 @@ class Dynamics:
         held, actions = held_out(len(self.before)), self.experience.actions
         probes = np.flatnonzero(held)[:: len(held) // (4 * _PROBES) + 1]
         others = _Real(self.before[~held], actions[~held])
-        found = yield from by_slice(others.nearest, others.work_per_row, self.before[probes], actions[probes])
+        found = yield from by_slice(
+            others.nearest, others.work_per_row, self.before[probes], actions[probes]
+        )
         own, theirs = self.residuals[probes[found >= 0]], self.residuals[~held][found[found >= 0]]
         shares = (own * theirs).sum(axis=0) / (np.square(theirs).sum(axis=0) + np.float32(1e-20))
         beyond_chance: Singles = np.where(shares > 3 / (len(own) + 1) ** 0.5, shares, 0).clip(0, 1)

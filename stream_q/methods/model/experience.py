@@ -90,7 +90,7 @@ class Fields:
     def sound(self, experience: Experience) -> Flags:
         """Whether each has all its numbers, and no glitch, of which one would ruin a fit."""
         both = np.stack((experience.before, experience.after), axis=1)[:, :, self.are_numbers]
-        sound: Flags = ~np.isnan(both).any(axis=(1, 2))
+        sound: Flags = np.isnan(both).sum(axis=(1, 2)) == 0
         if sound.any():
             low, middle, high = np.quantile(both[sound, 0], (0.01, 0.5, 0.99), axis=0)
             reach = np.where((high > low) & (sound.sum() > 100), _GLITCH * (high - low), np.inf)

@@ -10,8 +10,9 @@ from stream_q.methods.model.kernels import Points, Singles, by_slice
 from stream_q.methods.outcomes import Integers
 
 _WIDTH = 2.0  # of a node's kernel, in the gaps around it
+_NEAR, _ALWAYS_NEAR = 3.0, 0.5  # in spacings, and as a distance
 _PENALTY = 1e-3
-_CROWDING = 0.8  # 0 spreads the nodes evenly, and 1 as the points are
+_CROWDING = 0.5  # 0 spreads the nodes evenly, and 1 as the points are
 _SURVEYED, _NEIGHBOURS, _TIGHTEST = 800, 6, 0.02
 
 
@@ -28,7 +29,9 @@ class Nodes(NamedTuple):
 
         def sparseness(some: Points) -> Singles:
             nearest = np.partition(kernels.squared_distances(some, others), count, axis=1)
-            found: Singles = (nearest[:, : count + 1].mean(axis=1) + _TIGHTEST**2) ** (_CROWDING / 2)
+            found: Singles = (nearest[:, : count + 1].mean(axis=1) + _TIGHTEST**2) ** (
+                _CROWDING / 2
+            )
             return found
 
         units = yield from by_slice(sparseness, 3 * len(others), points)
@@ -36,6 +39,11 @@ class Nodes(NamedTuple):
         _, even = yield from kernels.spread_out(points, most)
         chosen, gaps = yield from kernels.spread_out(points, most, units)
         return cls(points[chosen], _WIDTH * gaps[-1] * units[chosen], float(even[-1])), chosen
+
+    @property
+    def near(self) -> float:
+        """Up to which distance real data speaks for a point."""
+        return max(_NEAR * self.spacing, _ALWAYS_NEAR)
 
     @property
     def work_per_row(self) -> int:

@@ -16,6 +16,7 @@ from stream_q.methods.model import accuracy, relevance, report, solving
 from stream_q.methods.model.accuracy import Accuracy
 from stream_q.methods.model.dynamics import BUMPS, Dynamics
 from stream_q.methods.model.experience import Experience, Fields
+from stream_q.methods.model.kernels import one_thread
 from stream_q.methods.model.policy import Scorer
 from stream_q.methods.outcomes import Floats, Integers, Outcomes
 from stream_q.methods.pace import Pace
@@ -45,10 +46,12 @@ class _Fit:
 
     def go_on(self, work: float) -> int:
         done = 0
-        while self._steps and done < work:
-            if (step := next(self._steps, None)) is None:
-                self._steps = None
-            done += step or 0
+        if self._steps and work > 0:
+            with one_thread():
+                while self._steps and done < work:
+                    if (step := next(self._steps, None)) is None:
+                        self._steps = None
+                    done += step or 0
         return done
 
 
@@ -144,8 +147,9 @@ class Model:
 
     def assess(self) -> None:
         if not self.is_solved and (experience := self._experience()).size:
-            space = finish(relevance.space_for(experience, self.fields.are_numbers))
-            self.accuracy = finish(accuracy.assessed(experience, space, self.fields))
+            with one_thread():
+                space = finish(relevance.space_for(experience, self.fields.are_numbers))
+                self.accuracy = finish(accuracy.assessed(experience, space, self.fields))
 
     def evidence(self, situation: Situation, visits: Integers) -> Evidence:
         if not (self.solution and situation.reading):
@@ -159,7 +163,9 @@ class Model:
         draw = zlib.crc32(repr((self.outcomes.sample.count, situation.reading)).encode()) / 2**32
         if not (self._explorer and situation.reading) or draw < _RANDOM_SHARE:
             return [0.0] * self.outcomes.width
-        scores: list[float] = self._explorer(np.nan_to_num(self._rows([situation.reading])))[0].tolist()
+        scores: list[float] = self._explorer.scores(np.nan_to_num(self._rows([situation.reading])))[
+            0
+        ].tolist()
         return scores
 
     def reward_spread(self) -> float | None:

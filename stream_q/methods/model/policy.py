@@ -11,8 +11,6 @@ from stream_q.methods.model.kernels import Points, Singles
 from stream_q.methods.model.space import Space
 from stream_q.methods.outcomes import Floats, Integers
 
-NEAR = 3.0  # spacings
-
 
 class Scorer(NamedTuple):
     """Ranks the actions. Its scores are no returns."""
@@ -21,7 +19,7 @@ class Scorer(NamedTuple):
     nodes: Nodes
     weights: Singles  # by node and action
 
-    def __call__(self, readings: Floats) -> Singles:
+    def scores(self, readings: Floats) -> Singles:
         scores: Singles = self.nodes.shares(self.space.points(readings)) @ self.weights
         return scores
 
@@ -37,15 +35,23 @@ class Policy(NamedTuple):
 
     def at(self, readings: Floats) -> tuple[Floats, Integers]:
         """Values and visits, by reading and action. Both are 0 where no real data is near."""
-        space, nodes, weights = self.scorer
-        is_whole = ~np.isnan(readings).any(axis=1)
-        points: Points = space.points(np.nan_to_num(readings))
+        q, visits = self.at_points(self.scorer.space.points(np.nan_to_num(readings)))
+        is_whole = ~np.isnan(readings).any(axis=1, keepdims=True)
+        return np.where(is_whole, q, 0.0), visits * is_whole
+
+    def at_points(self, points: Points) -> tuple[Floats, Integers]:
+        _, nodes, weights = self.scorer
         distances = kernels.squared_distances(points, nodes.points)
         anchored = distances[:, self.anchors]
-        is_near = is_whole & (anchored.min(axis=1) <= (NEAR * nodes.spacing) ** 2)
+        is_near = anchored.min(axis=1) <= nodes.near**2
         visits = self.visits[self.anchors[anchored.argmin(axis=1)]] * is_near[:, None]
         shares = nodes.shares_at(distances)
         scores = self.scale.plain(shares @ weights).astype(float)
-        behind = np.where(visits > 0, scores, scores.min(axis=1, keepdims=True)).max(axis=1, keepdims=True) - scores
+        behind = (
+            np.where(visits > 0, scores, scores.min(axis=1, keepdims=True)).max(
+                axis=1, keepdims=True
+            )
+            - scores
+        )
         best = (shares @ self.returns).clip(self.bounds.low, self.bounds.high)
         return np.where(visits > 0, (best[:, None] - behind) * self.unit, 0.0), visits

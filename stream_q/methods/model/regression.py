@@ -20,7 +20,8 @@ _BLOCK = 20
 
 def held_out(count: int) -> Flags:
     """A quarter, in blocks, as consecutive steps are too alike to test each other."""
-    return np.arange(count) // max(min(_BLOCK, count // 16), 1) % 4 == 3
+    held: Flags = np.arange(count) // max(min(_BLOCK, count // 16), 1) % 4 == 3
+    return held
 
 
 class Regression:
@@ -74,7 +75,10 @@ class Regression:
         for penalty in _PENALTIES[:: 1 if held.any() else len(_PENALTIES)]:
             misses = tested[:, size:] - tested[:, :size] @ _ridge(learned, size, penalty)
             if (is_better := (errors := np.abs(misses).sum(axis=0)) < least).any():
-                least[is_better], made.misses[:, is_better] = errors[is_better], misses[:, is_better]
+                least[is_better], made.misses[:, is_better] = (
+                    errors[is_better],
+                    misses[:, is_better],
+                )
                 made._weights[:, is_better] = _ridge(learned + rest, size, penalty)[:, is_better]
             yield size**3 // 40 + tested.size // 2
         return made

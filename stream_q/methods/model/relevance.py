@@ -58,9 +58,13 @@ def _moved(experience: Experience, space: Space) -> Steps[Flags]:
     sizes = np.square(changes).sum(axis=0)
     while not moved.all():
         products = (before[:, moved, None] * before[:, None, :]).reshape(count, -1)
-        causes = np.hstack((np.eye(experience.width)[experience.actions], before[:, moved], products))
+        causes = np.hstack(
+            (np.eye(experience.width)[experience.actions], before[:, moved], products)
+        )
         size, shared = causes.shape[1], causes.T @ changes
-        explained = (shared * np.linalg.solve(causes.T @ causes + 1e-6 * np.eye(size), shared)).sum(0)
+        explained = (shared * np.linalg.solve(causes.T @ causes + 1e-6 * np.eye(size), shared)).sum(
+            0
+        )
         chance = (size + 5 * (2 * size) ** 0.5) / count
         yield count * size * (3 + size // 50)
         found = ~moved & (explained > (chance + _MOVED) * sizes) & (sizes > _ROUNDING * count)
@@ -74,14 +78,19 @@ def _outcomes(experience: Experience, space: Space) -> Points:
     changes = space.points(experience.after) - space.points(experience.before)
     rewards, ends = experience.rewards / (np.abs(experience.rewards).max() or 1), experience.ends
     # Apart, or a large reward at the end would drown the others.
-    kinds = [np.where(rows, rewards - rewards[rows].mean(), 0) for rows in (ends, ~ends) if rows.any()]
+    kinds = [
+        np.where(rows, rewards - rewards[rows].mean(), 0) for rows in (ends, ~ends) if rows.any()
+    ]
     return np.column_stack((changes, *kinds, ends)).astype(np.float32)
 
 
 def _misses(experience: Experience, space: Space, outcomes: Points) -> Steps[Floats]:
     points = space.points(experience.before)
-    fit = yield from Regression.fitted(points, experience.actions, outcomes, experience.width, _BUMPS)
-    return np.square(fit.misses, dtype=float)
+    fit = yield from Regression.fitted(
+        points, experience.actions, outcomes, experience.width, _BUMPS
+    )
+    squares: Floats = fit.misses.astype(float) ** 2
+    return squares
 
 
 def _gain(before: Floats, after: Floats) -> float:

@@ -26,7 +26,10 @@ def outlook(solution: Solution, fields: Fields, reading: Floats, best: int) -> d
     dynamics, space = solution.dynamics, solution.dynamics.space
     point = space.points(reading)
     gap = np.linalg.norm(dynamics.before - point, axis=1).min()
-    found: dict[str, Any] = {"distance": float(gap) * max(len(space.numbers), 1) ** 0.5, "expects": None}
+    found: dict[str, Any] = {
+        "distance": float(gap) * max(len(space.numbers), 1) ** 0.5,
+        "expects": None,
+    }
     if best >= 0:
         forecast = dynamics.forecast(point, np.array([best]))
         ending = float(dynamics.ending(forecast.following, np.array([best]))[0])

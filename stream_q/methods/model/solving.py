@@ -1,4 +1,4 @@
-"""From a model to a policy: an optimistic one to explore with, and a cautious one to answer with."""
+"""A model's policies: an optimistic one to explore with, and a cautious one to answer with."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,14 @@ import numpy as np
 
 from stream_q.methods.chain import Steps
 from stream_q.methods.model import kernels, rollouts
-from stream_q.methods.model.backup import HIGHEST_GAMMA, Backup, Scale, Size
+from stream_q.methods.model.backup import HIGHEST_GAMMA, PLAIN, Backup, Scale, Size
 from stream_q.methods.model.dynamics import Dynamics
 from stream_q.methods.model.kernels import Points, Singles, by_slice
-from stream_q.methods.model.policy import NEAR, Policy, Scorer
+from stream_q.methods.model.policy import Policy, Scorer
 from stream_q.methods.outcomes import Floats, Integers
 
-_EXPLORING, _ANSWERING = Size(200, 4_500, 2.5), Size(400, 12_000, 5.0)
+_EXPLORING = Size(200, 4_500, reach=lambda nodes: 2.5 * nodes.spacing)
+_ANSWERING = Size(400, 12_000, reach=lambda nodes: 1.7 * nodes.near)
 _EXPLORING_SWEEPS, _MOST_SWEEPS = 60, 500
 _HORIZONS = 3  # times 1 / (1 - gamma)
 _PULLS = (0.0, 0.05, 0.4)
@@ -37,8 +38,10 @@ def exploring(dynamics: Dynamics, gamma: float, earlier: Scorer | None) -> Steps
     low, high, _ = backup.bounds
     start = np.full(len(backup.points), high, np.float32)
     if earlier:
-        readings = dynamics.space.readings(backup.points, dynamics.experience.before[backup.origins])
-        scores = yield from by_slice(earlier, earlier.nodes.work_per_row, readings)
+        readings = dynamics.space.readings(
+            backup.points, dynamics.experience.before[backup.origins]
+        )
+        scores = yield from by_slice(earlier.scores, earlier.nodes.work_per_row, readings)
         start = scores.max(axis=1).clip(low, high)
     q = yield from backup.solve(start, _EXPLORING_SWEEPS, unknown=high)
     return Scorer(dynamics.space, backup.nodes, backup.weights(q).T)
@@ -51,7 +54,7 @@ def cautious(dynamics: Dynamics, gamma: float) -> Steps[Solution]:
     sweeps = min(round(_HORIZONS / (1 - min(gamma, HIGHEST_GAMMA))) + 10, _MOST_SWEEPS)
     start, candidates = np.full(len(backup.points), (low + high) / 2, np.float32), []
     regret = Scale.of_regret(backup.bounds)
-    for scale, pull in [(Scale(), 0.0), *((regret, pull) for pull in _PULLS)]:
+    for scale, pull in [(PLAIN, 0.0), *((regret, pull) for pull in _PULLS)]:
         q = yield from backup.solve(start, sweeps, low, scale, pull)
         candidates.append(_Candidate(scale, q, backup.weights(scale.scaled(q)).T))
     best = yield from _winner(dynamics, backup, candidates, gamma, sweeps)
@@ -81,7 +84,7 @@ def _winner(
         return own
 
     every = np.tile(starts, (len(candidates), 1))
-    played = yield from rollouts.play(dynamics, scores, every, gamma, steps, NEAR * backup.nodes.spacing)
+    played = yield from rollouts.play(dynamics, scores, every, gamma, steps, backup.nodes.near)
     returns = played.earned + played.lost * backup.bounds.low * dynamics.unit
     return candidates[int(returns.reshape(len(candidates), -1).mean(axis=1).argmax())]
 
@@ -89,10 +92,13 @@ def _winner(
 def _evidence(dynamics: Dynamics, backup: Backup) -> Steps[tuple[Integers, Integers]]:
     nodes, experience = backup.nodes, dynamics.experience
     taken = np.eye(experience.width, dtype=np.float32)[experience.actions]
-    visits, gaps = np.zeros((len(nodes.points), experience.width)), np.full(len(nodes.points), np.inf)
+    visits, gaps = (
+        np.zeros((len(nodes.points), experience.width)),
+        np.full(len(nodes.points), np.inf),
+    )
     for rows in kernels.slices(experience.size, nodes.work_per_row):
         distances = kernels.squared_distances(nodes.points, dynamics.before[rows])
-        visits += (distances <= (NEAR * nodes.spacing) ** 2).astype(np.float32) @ taken[rows]
+        visits += (distances <= nodes.near**2).astype(np.float32) @ taken[rows]
         gaps = np.minimum(gaps, distances.min(axis=1))
         yield distances.size
     return visits.astype(np.int64), np.flatnonzero(gaps <= max(1.01 * nodes.spacing**2, gaps.min()))
