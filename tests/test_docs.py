@@ -15,8 +15,8 @@ from tests.support.processes import ROOT, environment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GUIDES = ["your-stream", "files", "planning", "gymnasium"]
-SLOW_GUIDES = ["queries", "equipment", "devices"]
-EXTRAS = {"queries": "matplotlib", "gymnasium": "gymnasium"}
+SLOW_GUIDES = ["readings", "queries", "equipment", "devices"]
+EXTRAS = {"readings": "gymnasium", "queries": "matplotlib", "gymnasium": "gymnasium"}
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```(?:\n\n```text( varies)?\n(.*?)```)?", re.S)
 NUMBER = re.compile(r"[-+]?\d([\d.,:-]*\d)?(e-\d+)?")
 BY_CHANCE = re.compile(r"(?<= )(-(?= |$)|[kM]B|less|more|heat,|idle,|O(N|FF), by .*)")

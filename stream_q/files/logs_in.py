@@ -22,6 +22,7 @@ from stream_q.files.blocks import BadLine, Block, Chunk, Records, Row, gathered
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import SEQUENCE, Header
 from stream_q.files.joining import Joiner
+from stream_q.files.numbers import is_number
 from stream_q.files.text import Text, decoded
 from stream_q.files.traits import Traits
 from stream_q.wire import bulk
@@ -133,8 +134,9 @@ class Log:
                 try:
                     if isinstance(values, Bad):
                         raise ValueError(values.reason)
-                    bins = fields_in(values.get("state"), names if isinstance(names, tuple) else ())
-                    measured(values["state"], bins)
+                    state = _with_points(values.get("state"))
+                    bins = fields_in(state, names if isinstance(names, tuple) else ())
+                    measured(state, bins)
                     return settings.with_fields(bins)
                 except ValueError as error:
                     fault = fault or f"{self.place(line)}: {error}"
@@ -201,6 +203,13 @@ class Log:
             if not isinstance(values := record[1], Bad):
                 self._fields.update(values)
             yield record
+
+
+def _with_points(state: object) -> object:
+    """Until its fields are known, a reader leaves decimal commas as they are."""
+    if isinstance(state, list):
+        return list(map(_with_points, state))
+    return state.replace(",", ".") if isinstance(state, str) and is_number(state) else state
 
 
 def _in_bulk(header: Header, block: Block) -> Chunk:

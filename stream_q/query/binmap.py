@@ -7,9 +7,10 @@ from typing import TypedDict
 import numpy as np
 
 from stream_q.core.bins import Bin, places_in
+from stream_q.core.errors import UsageError
 from stream_q.core.labels import Label, label, order, spell
 from stream_q.methods.protocol import Evidence
-from stream_q.query.table import TableAt
+from stream_q.query.table import TableAt, find_state
 
 _LONGEST_AXIS, _SAMPLES = 50, 20
 
@@ -41,6 +42,7 @@ def bin_map(table: TableAt, across: str = "", down: str = "", near: str = "") ->
     settings, fields = table.settings, [each.field for each in table.settings.bins]
     if not fields or (table.nodes and not table.states):
         return None
+    near = _spelled(table, near) if table.nodes else near
     seen = [places_in(str(state)) for state in table.states]
     busiest = seen[int(np.argmax(table.visits.sum(axis=1)))] if seen else [""] * len(fields)
     centre = places_in(near) if len(places_in(near)) == len(fields) and near else busiest
@@ -57,6 +59,9 @@ def bin_map(table: TableAt, across: str = "", down: str = "", near: str = "") ->
         )
         for i, each in enumerate(settings.bins)
     ]
+    for axis in axes:
+        if table.nodes and axis["shown"] is not None and axis["shown"] not in axis["places"]:
+            axis["places"].insert(0, axis["shown"])
     rows = {state: row for row, state in enumerate(table.states)}
 
     def cell(*places: str) -> Cell:
@@ -90,6 +95,13 @@ def bin_map(table: TableAt, across: str = "", down: str = "", near: str = "") ->
         if control
         else settings.fallback,
     )
+
+
+def _spelled(table: TableAt, reading: str) -> str:
+    try:
+        return str(find_state(b"", reading, table.settings)[0])
+    except UsageError:
+        return ""
 
 
 def _samples(field: Bin, seen: Sequence[str], centre: str) -> list[str]:

@@ -9,6 +9,7 @@ import pytest
 from stream_q.jobs.rollback import rollback
 from stream_q.simulator.house import House
 from stream_q.store.database import FILE
+from tests.support import tank
 from tests.support.offline import offline
 from tests.support.plant import living, plant
 from tests.support.processes import STREAM_Q, run
@@ -194,6 +195,16 @@ def test_a_binned_table_finds_a_reading_and_draws_its_policy(page, visit, data):
     assert page.locator("#bins button").all_inner_texts() == ["idle", "heat", *["idle"] * 6]
     assert page.locator("#bins .unvisited").count() == 7
     assert "falls back to idle" in page.inner_text("#bins-key")
+
+
+def test_a_model_shows_its_predictions_its_policy_and_what_it_expects(page, visit, data):
+    with offline(data, **tank.SETTINGS) as learner:
+        learner.commit(tank.log(600))
+    visit()
+    page.evaluate("location.hash = 'table=default&state=2,0.5'")
+    shows(page, "#expectation", "After open it expects x0=")
+    shows(page, "#predictions", "the reward")
+    assert {"open", "close"} <= set(page.locator("#bins button").all_inner_texts())
 
 
 def test_a_controller_shows_its_time_line_its_days_and_a_verdict(page, visit, data):

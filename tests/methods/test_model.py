@@ -188,6 +188,18 @@ def test_a_model_is_retrained_with_bins_and_exports_its_readings(learned, tmp_pa
     assert open_table(tmp_path / "data", "plan").best([2, 0.2])["action"] == "open"
 
 
+def test_a_log_with_decimal_commas_has_fields_of_numbers(tmp_path):
+    (path := tmp_path / "log.csv").write_text(
+        "x;v;action;reward;next_x;next_v;done\n0,1;2;1;1;0,2;3;0\n"
+    )
+    with open_log(path) as log:
+        assert train(tmp_path / "data", "default", [log], {"method": "model"})["fields"] == [
+            "x",
+            "v",
+        ]
+    assert open_table(tmp_path / "data").best({"x": 0.1, "v": 2})["distance"] == 0
+
+
 def test_floats_for_labels_are_noticed_early(data):
     with offline(data, actions="close,hold,open") as learner:
         learner.commit(tank.log(30))
