@@ -5,16 +5,19 @@ from collections.abc import Callable
 
 from stream_q.core import limits
 from stream_q.engine.engine import Engine
+from stream_q.engine.envelopes import ThinkingTime
 from stream_q.engine.live import LiveTable
 from stream_q.engine.outputs import Notice
 from stream_q.jobs.schedule import Schedule
 from stream_q.methods import drift
 from stream_q.store import deliveries, figures, filing, journal, saving, senders, writer
+from stream_q.store.commit import Position
 from stream_q.store.database import Database, Stored
 
 _TURN_SECONDS = 0.02  # requests wait meanwhile
 _IDLE_SECONDS = 0.25
 _BUSY_SHARE = 0.02  # of the time, for keeping figures current while commits keep coming
+_THINKING_SHARE = 0.1  # likewise, for plans and models
 _BUSY_REFRESH_SECONDS = 2
 _TOP_UP_SECONDS = 10
 _TIDY_AFTER = 5_000
@@ -28,7 +31,7 @@ class Upkeep:
         config = engine.catalogue.config
         self._schedule = Schedule(config.snapshot_every, config.snapshot_interval)
         self._stale: dict[str, None] = {}  # tables whose figures are behind, the oldest first
-        self._changed_at = self._refresh_at = self._top_up_at = 0.0
+        self._changed_at = self._refresh_at = self._top_up_at = self._think_at = 0.0
         with db.transaction():
             writer.file_all(db)
         for live in self._catalogue.open.values():
@@ -73,6 +76,16 @@ class Upkeep:
             rest = (time.monotonic() - now) / _BUSY_SHARE
             self._refresh_at = now + max(rest, 0 if self._stale else _BUSY_REFRESH_SECONDS)
         return idle and bool(self._stale)
+
+    def think(self) -> bool:
+        """Give a turn to a method that is behind. Returns whether it should go straight on."""
+        started = time.monotonic()
+        has_time = self.is_idle or started >= self._think_at
+        if not (has_time and (table := self._engine.unsolved_table())):
+            return False
+        self._engine.process([ThinkingTime(time.time(), table)], Position())
+        self._think_at = started + (time.monotonic() - started) / _THINKING_SHARE
+        return self.is_idle
 
     def finish(self) -> None:
         """Before a clean stop."""

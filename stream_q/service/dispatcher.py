@@ -11,7 +11,6 @@ from stream_q.engine.envelopes import (
     Controlled,
     Envelope,
     RequestsMissed,
-    ThinkingTime,
 )
 from stream_q.engine.outputs import Advised, Outputs
 from stream_q.engine.steps import Watcher, unwatched
@@ -28,14 +27,12 @@ from stream_q.transport.mqtt.messages import Message
 
 log = logging.getLogger("stream_q")
 
-_PLANNING_SHARE = 0.1  # of the time, while commits keep coming
-
 
 class Dispatcher(Recorder):
     def __init__(
         self, db: Database, config: Config, notices: Notices, watcher: Watcher = unwatched
     ) -> None:
-        self._topics, self._think_at = config.topics, 0.0
+        self._topics = config.topics
         self._watching = self._deaf = False
         self.engine = Engine(
             db, config.engine, time.time(), lambda step: watcher(step) if self._watching else None
@@ -98,19 +95,7 @@ class Dispatcher(Recorder):
         self._record_pending()
         more = self.upkeep.take_turn()
         self.needs_tending = self.upkeep.urgent
-        if (
-            not self.needs_tending
-            and self._has_time_to_think()
-            and (table := self.engine.unsolved_table())
-        ):
-            started = time.monotonic()
-            self._process([ThinkingTime(time.time(), table)], Position())
-            self._think_at = started + (time.monotonic() - started) / _PLANNING_SHARE
-            more |= self.upkeep.is_idle
-        return more
-
-    def _has_time_to_think(self) -> bool:
-        return self.upkeep.is_idle or time.monotonic() >= self._think_at
+        return more if self.needs_tending else self.upkeep.think() or more
 
     def statuses(self) -> list[Outgoing]:
         return list(map(self.router.status, self.engine.statuses()))

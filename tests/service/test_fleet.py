@@ -28,6 +28,7 @@ from stream_q.store.errors import WriteFailed
 from stream_q.transport.errors import Refused
 from stream_q.transport.mqtt.messages import Received
 from stream_q.transport.mqtt.topics import Topics
+from tests.support import tank
 from tests.support.brokers import RabbitMq
 from tests.support.cancelling import always_ends_when_cancelled
 from tests.support.fleet import FAULTS, Fleet, torment
@@ -67,6 +68,19 @@ def test_nothing_is_lost_or_doubled_through_each_kind_of_fault(home, stack, tmp_
     rabbit = stack.enter_context(RabbitMq(tmp_path, home, "stream", nodes=3))
     fleet = stack.enter_context(Fleet(tmp_path, rabbit.url, broker, "--actions", 4, partitions=4))
     assert torment(fleet, rabbit, FAULTS)[:2] == (20_000, 0)
+
+
+async def test_a_worker_learns_a_model(fleet_with, broker):
+    fleet = fleet_with("--actions", tank.SETTINGS["actions"], "--method", "model")
+    fleet.bridge(), fleet.worker()
+    async with Client(broker.url) as client:
+        await client.settings(None)
+        for row in tank.log(600):
+            await client.record(
+                *(row[key] for key in ("state", "action", "reward", "next_state", "terminated"))
+            )
+        await client.caught_up()
+        assert [await client.act([level, 0.5]) for level in (2, 8)] == ["open", "close"]
 
 
 async def test_the_client_and_changes_through_the_log_work(fleet_with, broker):

@@ -13,7 +13,7 @@ from stream_q.core.errors import StreamQError
 from stream_q.core.settings import TableOptions
 from stream_q.engine.config import EngineConfig
 from stream_q.engine.engine import Engine
-from stream_q.engine.envelopes import Envelope, NewSettings, Request, RequestsMissed, ThinkingTime
+from stream_q.engine.envelopes import Envelope, NewSettings, Request, RequestsMissed
 from stream_q.engine.outputs import Reply
 from stream_q.jobs import checkpoints, rollback
 from stream_q.jobs.upkeep import Upkeep
@@ -120,11 +120,7 @@ class Replica:
     def run_upkeep(self) -> bool:
         """Returns whether it should go straight on."""
         more = self.upkeep.take_turn()
-        may_think = self.upkeep.is_idle and not self._keeps_history
-        if may_think and (table := self.engine.unsolved_table()):
-            self.engine.process([ThinkingTime(time.time(), table)], Position())
-            return True
-        return more
+        return more if self._keeps_history else self.upkeep.think() or more
 
     def statuses(self) -> Mail:
         mail: Mail = defaultdict(list)
