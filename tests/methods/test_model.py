@@ -226,7 +226,7 @@ def test_what_is_no_reading_is_refused_and_decides_nothing(data, reading, reason
 def test_evaluate_brackets_the_truth_and_calls_a_better_policy_better(learned):
     found = query.evaluate(learned)
     assert found["verdict"] == "better"
-    assert found["low"] < worth(open_table(learned), episodes=100) < found["high"]
+    assert found["low"] < worth(open_table(learned), episodes=400) < found["high"]
 
 
 def test_evaluate_gives_no_verdict_where_the_reading_hides_something(data):

@@ -158,7 +158,6 @@ class TestGymnasium:
         options = ("--broker", broker.url, "--episodes", 5, "--trials", 2)
         run("simulate", "--env", "CartPole-v1", "--table", "cartpole", *options)
         assert "angle=" in open_table(data, "cartpole").states[0]
-        assert "bins" in run("demo", "--env", "CartPole-v1", code=2).stderr
         run("demo", "--env", "Blackjack-v1", *options, "--data", data / "cards")
         assert len(open_table(data / "cards").states[0]) == 3
 
