@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from stream_q.brokers.doctor import Finding
-from stream_q.control import payloads
+from stream_q.control import forecasts, payloads
 from stream_q.control.logic import as_number
 from stream_q.control.program import Program
 from stream_q.control.senses import scaled
@@ -44,7 +44,7 @@ class Traffic:
     def add(self, message: Received, now: float) -> None:
         self.messages += 1
         try:
-            self.value = payloads.value_in(message.payload, self.source)
+            self.value = self._value_in(message.payload)
         except payloads.NotThere:
             self.lacking_field += 1
             self.payload = self.payload if self.values else message.payload
@@ -54,6 +54,13 @@ class Traffic:
             self.values[self.value] = None
         if not message.retain:
             self.longest_silence, self.last_time = self.silence(now), now
+
+    def _value_in(self, payload: bytes) -> Label | None:
+        if not self.source.forecast:
+            return payloads.value_in(payload, self.source)
+        if not (slots := forecasts.slots_in(payload, self.source, None)):
+            raise payloads.NotThere
+        return slots[0].value
 
     def silence(self, now: float) -> float:
         return max(self.longest_silence, now - self.last_time)
@@ -68,6 +75,9 @@ class Traffic:
         if not self.messages:
             fix = "check the topic, or listen for longer with --listen"
             return Finding(check, "warning", f"nothing came on {source.topic}", fix)
+        if not self.values and source.forecast:
+            fix = "set field to the list, and forecast to the keys of an entry's time and value"
+            return Finding(check, "failed", f"no forecast is found: {self.account()}", fix)
         if not self.values:
             detail = f"the field {source.field} is absent: {self.account()}"
             return Finding(check, "failed", detail, "set field to its path in that message")

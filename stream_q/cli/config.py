@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from stream_q.core import rooms
 from stream_q.core.errors import UsageError
 from stream_q.core.settings import TableOptions
 
@@ -36,7 +37,7 @@ class ConfigFile:
         tables = values.get("tables", {})
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise UsageError(f"In {path}, put each table's settings under [tables.NAME].")
-        values["tables"] = {name: _plain(settings) for name, settings in tables.items()}
+        values["tables"] = rooms.expanded({name: _plain(own) for name, own in tables.items()})
         return cls(values, commands)
 
     def defaults(self, command: str) -> dict[str, Any]:

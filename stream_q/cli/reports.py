@@ -1,5 +1,7 @@
 """Query results as people read them."""
 
+from collections import Counter
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from stream_q.advice import see_rejects
@@ -29,6 +31,8 @@ def _learner(status: Result) -> str:
 
 
 def _how(found: Result) -> str:
+    if found.get("plans_ahead"):
+        return "plans ahead"
     return Settings(
         method=found["method"], alpha=found["alpha"], gamma=found["gamma"]
     ).describe_method()
@@ -91,8 +95,32 @@ def _control(standing: Result | None) -> list[tuple[str, str]]:
             "action",
             f"{label(standing['action'])}, by {label(standing['by'])}: {standing['reason']}",
         ),
+        *([("plan", _plan(standing["plan"]))] if standing["plan"] else []),
+        *([("saved", _saved(standing["savings"]))] if standing["savings"] else []),
         *(("problem", problem) for problem in standing["problems"]),
     ]
+
+
+def _plan(entries: list[Result]) -> str:
+    """Each action's share of the coming hours, as a relay's single switches say little."""
+    seconds = Counter[str]()
+    for entry, later in pairwise(entries):
+        seconds[label(entry["action"])] += later["time"] - entry["time"]
+    ranges = [
+        f"{label(name)} {number(min(values))} to {number(max(values))}"
+        for name in entries[0]["readings"]
+        for values in [[each["readings"][name] for each in entries if name in each["readings"]]]
+    ]
+    hours = ", ".join(f"{action} for {each / 3600:.1f} h" for action, each in seconds.most_common())
+    return f"in the next day {hours}; it expects {', '.join(ranges)}"
+
+
+def _saved(savings: Result) -> str:
+    amount, low, high = (savings[key] for key in ("amount", "low", "high"))
+    text = f"{amount:.3g} ({low:.3g} to {high:.3g}) in {savings['days']:.1f} days"
+    if not (size := abs(savings["baseline"])):
+        return text
+    return f"{text}, which is {amount / size:.1%} ({low / size:.1%} to {high / size:.1%})"
 
 
 def _rewards(s: Result) -> tuple[str, str]:
@@ -229,9 +257,19 @@ def evaluation(found: Result) -> None:
     if found["trial"]:
         _trial(found["verdict"], found["trial"])
         return
-    print(_VERDICTS[found["verdict"]])
+    rival = "the baseline" if found["measure"] == "reward per day" else "the behaviour in the data"
+    print(_VERDICTS[found["verdict"]].replace("the behaviour in the data", rival))
     if found["because"]:
         print(printable(found["because"]))
+    if ahead := found["ahead"]:
+        print(f"\nIt would have saved {_saved(ahead['savings'])}. The intervals are for 90%.")
+        for each in ahead["predictions"]:
+            print(
+                f"On days that it had not seen, it predicted {each['input']} three hours ahead to "
+                f"within {each['error']:.2g}. Expecting no change gives "
+                f"{each['error_of_no_change']:.2g}."
+            )
+        return
     if found["value"] is None:
         return
     print()

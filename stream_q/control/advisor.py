@@ -8,12 +8,15 @@ from typing import Protocol
 
 from stream_q.control.choice import Chooser, StateValues
 from stream_q.control.day import Day
+from stream_q.control.logic import Values
 from stream_q.control.orders import (
     BY_BASELINE,
     BY_EXPLORING,
     BY_POLICY,
     Advice,
+    Planned,
     Proposal,
+    Savings,
     Standing,
     StepEnd,
 )
@@ -22,7 +25,7 @@ from stream_q.control.steps import Steps
 from stream_q.control.turns import Turns
 from stream_q.core import controls, signals
 from stream_q.core.labels import Label
-from stream_q.core.signals import ModeChange, Sensed, Signal, Step
+from stream_q.core.signals import Forecast, ModeChange, Sensed, Signal, Step
 from stream_q.core.transitions import Transition
 
 HANDED_OVER = "the policy did clearly worse than the baseline, which has taken over"
@@ -34,6 +37,19 @@ class AdvisedTable(Protocol):
     def evidence(self, state: Label, now: float) -> StateValues: ...
 
 
+class Foresight(Protocol):
+    """Of a controller that plans ahead."""
+
+    plan: Sequence[Planned]
+    savings: Savings | None
+
+    def hear(self, forecast: Forecast) -> None: ...
+    def note(self, step: Transition | None, now: float, values: Values, turn: str) -> None: ...
+    def propose(
+        self, question: StepEnd, in_force: tuple[Label, float], *, may_explore: bool
+    ) -> Proposal: ...
+
+
 class Advisor:
     def __init__(
         self,
@@ -41,22 +57,25 @@ class Advisor:
         latest: Sequence[Signal],
         steps: Sequence[Step],
         states: Iterable[Label],
+        foresight: Foresight | None = None,
     ) -> None:
         """`latest` has the last signal of each kind and name, in order; `steps` the recent ones."""
         self._program, self._control = program, program.control
-        self._steps = Steps(program, states)
-        self._turns, self._day = Turns(program.control, steps), Day(steps)
+        self._steps, self._foresight = Steps(program, states), foresight
+        self._turns, self._day = Turns(program.control, steps, has_checks=not foresight), Day(steps)
         self._chooser, self._mode, self._follows = Chooser(program.settings), controls.SHADOW, False
         for signal in latest:
-            if isinstance(signal, Sensed):
-                self._steps.take(signal)
-            elif isinstance(signal, ModeChange):
+            if isinstance(signal, ModeChange):
                 self._mode = signal.mode
+            else:
+                self.take(signal)
         self._turns.follow(self._mode)
 
     def take(self, signal: Signal) -> None:
         if isinstance(signal, Sensed):
             self._steps.take(signal)
+        elif isinstance(signal, Forecast) and self._foresight:
+            self._foresight.hear(signal)
         elif isinstance(signal, ModeChange):
             self._mode = signal.mode
             (self._turns.follow if signal.by == signals.START else self._turns.begin_anew)(
@@ -65,7 +84,7 @@ class Advisor:
 
     def end_step(self, question: StepEnd, table: AdvisedTable) -> tuple[Step, Advice]:
         now, was_open = question.time, self._steps.is_open
-        transition, state, done = self._steps.close(now)
+        transition, state, done, values = self._steps.close(now)
         block, reward = self._turns.block, transition[2] if transition else None
         counts = was_open and (question.was_advised or block.turn == signals.PRESENT)
         turn = block.turn if counts else signals.NOBODY
@@ -73,6 +92,8 @@ class Advisor:
         self._day.add(step)
         if transition:
             table.learn(transition, follows=self._follows)
+        if self._foresight:
+            self._foresight.note(transition, now, values, turn)
         self._follows = bool(transition)
         if turn or transition:
             may_switch = done or not self._control.done
@@ -82,6 +103,8 @@ class Advisor:
 
     def complete(self, standing: Standing) -> Standing:
         is_handed_over = self._mode == controls.AUTO and self._turns.is_handed_over
+        if self._foresight:
+            standing = standing._replace(plan=self._foresight.plan, savings=self._foresight.savings)
         return standing._replace(
             reward_per_day=self._day.reward(self._control.every),
             problems=[*standing.problems, HANDED_OVER] if is_handed_over else standing.problems,
@@ -95,6 +118,12 @@ class Advisor:
             return Proposal(usual, BY_BASELINE, self._why_baseline())
         if state is None or not question.has_state:
             return None
+        if self._foresight:
+            in_force, may_explore = (
+                self._steps.in_force(question.time),
+                self._mode in controls.ACTING,
+            )
+            return self._foresight.propose(question, in_force, may_explore=may_explore)
         settings, evidence = self._program.settings, table.evidence(state, question.time)
         first, is_exploring = self._chooser.pick(
             evidence,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from stream_q.core.settings import Settings
 
 _SAVED = 10.0  # decisions to explore with that can be saved up
+_SIGMAS = 1.0  # by which an action must beat the baseline's
 _BONUS = 1.0  # of the rewards' range, for an action that was tried once
 
 
@@ -17,6 +18,7 @@ class StateValues(NamedTuple):
     visits: Sequence[int]
     reward_range: float
     scores: Sequence[float] | None = None  # a plan's own, if there is no baseline to keep near
+    errors: Sequence[float] | None = None  # standard errors of `q`
 
     def ranking(self) -> list[int]:
         """The actions that it knows of, the best first."""
@@ -37,7 +39,7 @@ class Chooser:
     def pick(
         self, evidence: StateValues, baseline: int | None, *, may_explore: bool, has_choice: bool
     ) -> Pick:
-        q, visits, reward_range, planned = evidence
+        q, visits, reward_range, planned, errors = evidence
         if has_choice:
             self._credit = min(self._credit + self._share, _SAVED)
         known = evidence.ranking()
@@ -47,6 +49,9 @@ class Chooser:
             return Pick(None)
         if best is None and baseline is not None:
             return Pick(None)
+        if errors and best is not None and baseline is not None:
+            doubt = _SIGMAS * math.hypot(errors[best], errors[baseline])
+            best = best if q[best] - q[baseline] > doubt else baseline
         scores = planned or [
             q[action] + _BONUS * reward_range / math.sqrt(max(count, 1))
             if action in known

@@ -446,9 +446,9 @@ class Controller:
 
     def _tell(self, verdict: Verdict) -> None:
         mode, now = self.memory.mode, self._now or 0.0
-        self.effects.orders.append(
-            Order(decision=Decision(*verdict, self._has_sent, self._view.state, mode, now))
-        )
+        plan = self._proposal.plan if self._proposal else ()
+        decision = Decision(*verdict, self._has_sent, self._view.state, mode, now, plan)
+        self.effects.orders.append(Order(decision=decision))
         self._has_sent = False
 
     def _note_device(self, now: float) -> None:

@@ -5,10 +5,11 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import pairwise
 from typing import NoReturn
 
-from stream_q.control import logic
+from stream_q.control import arrays, logic
 from stream_q.control.logic import Truth, Values
 from stream_q.control.payloads import value_of
 from stream_q.core.errors import UsageError
@@ -50,9 +51,14 @@ class Expression(ast.NodeTransformer):
         except (RecursionError, MemoryError):
             self._refuse(0, "it is nested too deeply")
         self._tree = self.visit(tree).body
+        self.quantities = {node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name)}
 
     def value(self, values: Values) -> Label | None:
         return logic.value(self._tree, values)
+
+    @cached_property
+    def formula(self) -> arrays.Formula:
+        return arrays.formula(self._tree)
 
     def truth(self, values: Values) -> Truth:
         return logic.truth(self._tree, values)

@@ -1,7 +1,10 @@
 """What passes between a controller, its advisor and the broker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
+
+from typing_extensions import TypedDict  # the only one that pydantic takes on Python 3.11
 
 from stream_q.core.labels import Label
 from stream_q.core.signals import Signal
@@ -10,10 +13,29 @@ BY_POLICY, BY_EXPLORING, BY_BASELINE = "policy", "exploring", "baseline"
 BY_RULE, BY_SAFE, BY_HAND = "rule", "safe", "manual"
 
 
+class Planned(TypedDict):
+    """From this time on."""
+
+    time: float
+    action: Label
+    readings: dict[str, float]  # that are expected then
+
+
+class Savings(TypedDict):
+    """Against the baseline, in the reward's units, with a 90% interval."""
+
+    days: float
+    amount: float
+    low: float
+    high: float
+    baseline: float  # its reward over those days
+
+
 class Proposal(NamedTuple):
     actions: tuple[Label, ...]  # the best first
     by: str
     reason: str
+    plan: Sequence[Planned] = ()
 
 
 class Verdict(NamedTuple):
@@ -47,6 +69,7 @@ class Decision(NamedTuple):
     state: Label | None
     mode: str
     time: float
+    plan: Sequence[Planned] = ()
 
 
 class Order(NamedTuple):
@@ -64,6 +87,8 @@ class Standing(NamedTuple):
     reward_per_day: float | None
     stale: list[str]
     problems: list[str]
+    plan: Sequence[Planned] = ()
+    savings: Savings | None = None
 
 
 Record: TypeAlias = Signal | StepEnd

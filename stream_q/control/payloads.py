@@ -37,14 +37,20 @@ def value_in(payload: bytes, source: Input) -> Label | None:
 
 
 def time_in(payload: bytes, field: str, zone: tzinfo | None) -> float | None:
+    try:
+        return time_of(value_in(payload, Input("", "", field)), zone)
+    except NotThere:
+        return None
+
+
+def time_of(given: object, zone: tzinfo | None) -> float | None:
     """From ISO 8601, or Unix seconds or milliseconds. A time with no zone is in `zone`."""
     try:
-        found = value_in(payload, Input("", "", field))
-        if isinstance(found, int | float):
+        if isinstance(found := value_of(given), int | float):
             return found / 1000 if found >= LATEST_SECONDS else found
         time = datetime.fromisoformat(str(found))
         return time.replace(tzinfo=time.tzinfo or zone).timestamp()
-    except (NotThere, ValueError, OverflowError):
+    except (ValueError, OverflowError):
         return None
 
 

@@ -8,11 +8,14 @@ from stream_q.control.logic import Truth, Values, as_number
 from stream_q.control.vocabulary import Vocabulary
 from stream_q.control.words import meaning
 from stream_q.core import limits
-from stream_q.core.bins import measured, placed
+from stream_q.core.bins import Bin, measured, placed, spelled
 from stream_q.core.controls import BUILT_IN, Input
 from stream_q.core.errors import UsageError
 from stream_q.core.labels import Label, label, listing
 from stream_q.core.settings import Settings
+
+_SHORTEST_PLANNED, _LONGEST_PLANNED = 60, 7200  # seconds of a step
+_MOST_PLANNED, _MOST_RECORDED = 8, 36  # actions, and fields
 
 
 class Program:
@@ -21,10 +24,14 @@ class Program:
     def __init__(self, table: str, settings: Settings) -> None:
         self.table, self._place = table, f"tables.{table}"
         if not (settings.control and settings.inputs and settings.bins and settings.actions):
-            raise UsageError(f"[{self._place}] needs all of actions, bins, inputs and control.")
+            raise UsageError(
+                f"[{self._place}] needs all of actions, inputs, control, and affects or bins."
+            )
         self.settings, self.control = settings, settings.control
         self.inputs = {each.name: each for each in settings.inputs}
         self._others = [name for name in (*BUILT_IN, "minute") if name not in self.inputs]
+        self.affects = self.control.affects or () if settings.plans_ahead else ()
+        self._state_fields = [Bin.of(name, ()) for name in self.affects] or settings.bins
         self._check()
         control, expression = self.control, self._expression
         try:
@@ -33,18 +40,22 @@ class Program:
             raise UsageError(f"{self._place}.control.commands: {error}.") from None
         self.zone = ZoneInfo(control.timezone) if control.timezone else None
         self.reward = expression("reward", control.reward)
-        self._baseline = expression("baseline", control.baseline) if control.baseline else None
+        self.baseline_expression = (
+            expression("baseline", control.baseline) if control.baseline else None
+        )
         self._done = expression("done", control.done) if control.done else None
         self.rules = [
             expression(f"rules[{n}].when", r.when) for n, r in enumerate(control.rules, 1)
         ]
-        self.deciders = [*self.rules, *filter(None, [self._baseline])]
+        self.deciders = [*self.rules, *filter(None, [self.baseline_expression])]
         self.expressions = [*self.deciders, self.reward, *filter(None, [self._done])]
-        self.state_inputs = {each.field for each in settings.bins} & self.inputs.keys()
+        self.state_inputs = {each.field for each in self._state_fields} & self.inputs.keys()
         self.end_inputs = self._done.named & self.inputs.keys() if self._done else set()
         users = [*self.deciders, self.reward]
         self.needed = sorted(self.state_inputs.union(*(each.inputs for each in users)))
-        self.numeric = {each.field for each in settings.bins if each.count} | self.reward.spanned
+        self.numeric = {
+            each.field for each in self._state_fields if each.count
+        } | self.reward.spanned
         self.numeric.update(*(each.numeric for each in users))
         self.conditions = set[str]().union(
             *(each.conditions(is_one=each in self.rules) for each in users)
@@ -66,7 +77,9 @@ class Program:
                     f"which is not one of {listing(actions)}."
                 )
         names = [*self.inputs, *self._others]
-        for each in self.settings.bins:
+        if self.affects:
+            self._check_planning()
+        for each in self._state_fields:
             if each.field not in names:
                 raise UsageError(
                     f"{self._place}.bins.{each.field} is not one of {listing(names, 30)}."
@@ -76,11 +89,35 @@ class Program:
                 f"{self._place}.control.on is not one of the inputs {listing(self.inputs, 30)}."
             )
 
+    def _check_planning(self) -> None:
+        control, place = self.control, f"{self._place}.control"
+        for name in self.affects:
+            if name not in self.inputs or self.inputs[name].forecast:
+                sensed = [n for n, each in self.inputs.items() if not each.forecast]
+                raise UsageError(f"{place}.affects: {name} is not one of {listing(sensed, 30)}.")
+        if control.done or not _SHORTEST_PLANNED <= (control.every or 0) <= _LONGEST_PLANNED:
+            raise UsageError(
+                f'To plan ahead, {place} needs an `every` from "1m" to "2h", and no `done`. '
+                "For a faster task, or one with episodes, give the table bins."
+            )
+        if not control.baseline:
+            raise UsageError(
+                f"To plan ahead, {place} needs a baseline: it runs the device while the model "
+                "is unsure, and savings are measured against it."
+            )
+        if len(self.settings.actions) > _MOST_PLANNED or len(self.settings.bins) > _MOST_RECORDED:
+            raise UsageError(
+                f"To plan ahead, [{self._place}] takes at most {_MOST_PLANNED} actions, and "
+                "about 16 inputs."
+            )
+
     def demand_time_limits(self) -> None:
         """For running it. A stored table opens without them."""
         read = set[str]().union(*(each.named for each in self.deciders)) - {self.control.on}
         lacking = [
-            name for name, each in self.inputs.items() if name in read and each.stale is None
+            name
+            for name, each in self.inputs.items()
+            if name in read and each.stale is None and not each.forecast
         ]
         if lacking:
             raise UsageError(
@@ -114,11 +151,13 @@ class Program:
 
     def state(self, values: Values) -> Label | None:
         reading = self.reading(values)
+        if self.affects and isinstance(reading, tuple):
+            return spelled(reading, self._state_fields)
         return reading and placed(reading, self.settings.bins)
 
     def reading(self, values: Values) -> Label | None:
         try:
-            return measured(values, self.settings.bins)
+            return measured(values, self._state_fields)
         except ValueError:
             return None
 
@@ -132,7 +171,8 @@ class Program:
 
     def baseline(self, values: Values) -> Label | None:
         try:
-            return self.vocabulary.named(label(self._baseline and self._baseline.value(values)))
+            expression = self.baseline_expression
+            return self.vocabulary.named(label(expression and expression.value(values)))
         except ValueError:
             return None
 

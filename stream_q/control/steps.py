@@ -1,15 +1,17 @@
 """Joining readings, and what the device did, into transitions: live, and again from the journal."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from stream_q.control.guard import Guard, Situation
-from stream_q.control.logic import Values
+from stream_q.control.logic import Values, as_number
 from stream_q.control.memory import GuardState
 from stream_q.control.program import Program, as_reward
 from stream_q.control.senses import Senses
 from stream_q.control.spellings import Spellings
+from stream_q.core import recorded
 from stream_q.core.bins import placed
 from stream_q.core.labels import Label
 from stream_q.core.signals import ActionReport, Gap, Sensed
@@ -23,6 +25,7 @@ class Closed(NamedTuple):
     transition: Transition | None
     state: Label | None  # at its end
     done: bool
+    values: Values
 
 
 class Steps:
@@ -63,13 +66,35 @@ class Steps:
         done = self.is_open and (any(ends) or not ends) and program.is_done(values)
         reading = program.reading(self._spellings.apply(values))
         sound = {name for name, sense in senses.inputs.items() if sense.close()}
+        state = (
+            program.state(values)
+            if program.affects
+            else reading and placed(reading, program.settings.bins)
+        )
+        if reading and program.affects:
+            reading = self._recorded(now, values)
         transition = None
         if program.reward.spanned <= sound and (reading or done):
             transition = self._transition(now, values, reading, done)
         self._reading, self._began = (None, None) if done else (reading, now)
         self._since, self._milliseconds = now, Counter()
         senses.begin(now)
-        return Closed(transition, reading and placed(reading, program.settings.bins), done)
+        return Closed(transition, state, done, values)
+
+    def in_force(self, now: float) -> tuple[Label, float]:
+        """The device's action, and for how many seconds it has lasted."""
+        return self._guard.state.action, now - self._guard.state.since
+
+    def _recorded(self, now: float, values: Values) -> tuple[float, ...]:
+        self._count_time(now)
+        settings, whole = self._program.settings, self._milliseconds.total() or 1
+        shares = {
+            recorded.share_of(number): self._milliseconds[action] / whole
+            for number, action in enumerate(settings.actions)
+        }
+        known = {**values, **shares, recorded.TIME: now}
+        numbers = (as_number(known.get(each.field)) for each in settings.bins)
+        return tuple(math.nan if number is None else float(number) for number in numbers)
 
     def _count_time(self, now: float) -> None:
         self._milliseconds[self._senses.actual] += int(1000 * (now - self._since))

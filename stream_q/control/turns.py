@@ -69,9 +69,12 @@ def pairs_of(blocks: Sequence[TrialBlock], size: int) -> list[dict[str, float]]:
     return found
 
 
-def compare(blocks: Sequence[TrialBlock], size: int) -> Comparison | None:
+def compare(
+    blocks: Sequence[TrialBlock], size: int, *, is_corrected: bool = False
+) -> Comparison | None:
     """A block lives off what the one before left, such as warm walls. So the means are of the
-    blocks that follow one of their own kind, if both have some. All pairs give the spread.
+    blocks that follow one of their own kind, if both have some. All pairs give the spread. If the
+    rewards are corrected for that, all pairs give the means too.
     """
     if len(pairs := pairs_of(blocks, size)) < LEAST_PAIRS:
         return None
@@ -80,7 +83,7 @@ def compare(blocks: Sequence[TrialBlock], size: int) -> Comparison | None:
         [statistics.fmean(b.rewards) for b in settled if b.turn == turn]
         for turn in (POLICY, BASELINE)
     ]
-    if not all(sides):
+    if is_corrected or not all(sides):
         sides = [[pair[turn] for pair in pairs] for turn in (POLICY, BASELINE)]
     spread = statistics.stdev(pair[POLICY] - pair[BASELINE] for pair in pairs)
     freedom = len(pairs) - 1
@@ -91,7 +94,9 @@ def compare(blocks: Sequence[TrialBlock], size: int) -> Comparison | None:
 
 
 class Turns:
-    def __init__(self, control: Control, past: Iterable[Step]) -> None:
+    def __init__(self, control: Control, past: Iterable[Step], *, has_checks: bool = True) -> None:
+        """Without checks, `auto` gives the baseline no turns."""
+        self._has_checks = has_checks
         self._control, self._size = control, control.block_steps
         self._blocks = deque(blocks_of(past), BLOCKS_KEPT)
         self.is_handed_over = self._is_clearly_worse()
@@ -124,7 +129,8 @@ class Turns:
             return (PRESENT,)
         if mode == controls.BASELINE:
             return (BASELINE,)
-        return (POLICY, BASELINE) if self._control.baseline else (POLICY,)
+        takes_turns = self._control.baseline and (self._has_checks or mode == controls.TRIAL)
+        return (POLICY, BASELINE) if takes_turns else (POLICY,)
 
     def begin_anew(self, mode: str) -> None:
         """Someone has chosen a mode, and expects it to show at once."""
@@ -153,6 +159,8 @@ class Turns:
 
     def _is_clearly_worse(self) -> bool:
         """Lately and by far, or steadily over several blocks."""
+        if not self._has_checks:
+            return False
         over_all = compare(self._blocks, self._size)
         if over_all and over_all.lead < -2 * over_all.margin - 1e-9 * abs(over_all.baseline):
             return True

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from stream_q.control import payloads
+from stream_q.control import forecasts, payloads
+from stream_q.control.forecasts import Slot
 from stream_q.control.guard import is_protective
 from stream_q.control.logic import Truth, as_number
 from stream_q.control.program import Program
@@ -16,9 +17,17 @@ from stream_q.control.senses import Senses
 from stream_q.control.thinning import Pool
 from stream_q.core.controls import Input
 from stream_q.core.labels import Label, listing
-from stream_q.core.signals import ActionReport, Availability, Gap, Reading, Sensed, Signal, Undated
+from stream_q.core.signals import (
+    Availability,
+    Forecast,
+    Gap,
+    Reading,
+    Sensed,
+    Signal,
+    Undated,
+)
 
-_MOST_UNSTAMPED = 10_000
+_MOST_UNSTAMPED, _MOST_FORECASTS = 10_000, 100
 _CLOCK_TOLERANCE = 120.0  # seconds by which a sensor's clock may be ahead
 
 
@@ -42,6 +51,13 @@ class Watch:
         self._program, self._record = program, record
         self._pools = {name: Pool(program.control) for name in program.inputs}
         self._arrivals: list[UnstampedReading | Availability] = []
+        self._forecasts = {
+            name: Forecast(0.0, name, (), ())
+            for name, each in program.inputs.items()
+            if each.forecast
+        }
+        self._slots: list[tuple[str, list[Slot]]] = []  # that have yet to be merged
+        self._stamped_at = 0.0
         self.untimed: set[str] = set()  # inputs whose last message had no usable `time`
         self.senses = Senses(program, {})
 
@@ -50,6 +66,8 @@ class Watch:
         for signal in latest:
             if isinstance(signal, Sensed):
                 self.senses.take(signal)
+            elif isinstance(signal, Forecast) and signal.input in self._forecasts:
+                self._forecasts[signal.input] = signal
 
     def hear(self, topic: str, payload: bytes, *, is_old: bool) -> bool:
         """Returns whether the message is a decision's trigger."""
@@ -58,7 +76,10 @@ class Watch:
             if topic == source.available and (is_online := payloads.is_online(payload)) is not None:
                 self._arrivals.append(Availability(0.0, source.name, is_online))
             triggers = source.name == program.control.on
-            if topic == source.topic and not (is_old and triggers):
+            if topic == source.topic and source.forecast:
+                if slots := forecasts.slots_in(payload, source, program.zone):
+                    self._slots = [*self._slots[-_MOST_FORECASTS:], (source.name, slots)]
+            elif topic == source.topic and not (is_old and triggers):
                 with suppress(payloads.NotThere):
                     value = payloads.value_in(payload, source)
                     time = (
@@ -78,11 +99,28 @@ class Watch:
             elif arrival.is_online != self.senses.inputs[arrival.input].is_online:
                 self.note(arrival._replace(time=now))
         self._arrivals.clear()
+        self._follow_forecasts(now)
         for pool in self._pools.values():
             if now >= pool.due_at and (pooled := pool.empty(now)):
                 self._record(pooled)
 
-    def note(self, signal: Undated | Availability | ActionReport | Gap) -> None:
+    def _follow_forecasts(self, now: float) -> None:
+        """Each entry becomes a reading when its time comes."""
+        for name, slots in self._slots:
+            known = self._forecasts[name]
+            self._forecasts[name] = new = forecasts.merged(known, slots, now)
+            if (new.edges, new.values) != (
+                known.edges[-len(new.edges) :],
+                known.values[-len(new.values) :],
+            ):
+                self._record(new)
+        self._slots, self._stamped_at = [], now
+        for name, forecast in self._forecasts.items():
+            sense, value = self.senses.inputs[name], forecasts.value_at(forecast, now)
+            if sense.accepted(value) != sense.value:
+                self.note(Reading(now, name, value))
+
+    def note(self, signal: Sensed) -> None:
         self.empty_pools(signal.time - (signal.jump if isinstance(signal, Gap) else 0))
         self.senses.take(signal)
         self._record(signal)
@@ -122,6 +160,8 @@ class Watch:
 
     def deadlines(self) -> Iterator[float]:
         """The times at which a reading goes stale, or pooled ones are to be journalled."""
+        for forecast in self._forecasts.values():
+            yield forecasts.next_change(forecast, self._stamped_at)
         for name, sense in self.senses.inputs.items():
             yield sense.time + sense.source.lifetime
             yield self._pools[name].due_at

@@ -30,6 +30,7 @@ ACTING = (TRIAL, AUTO, BASELINE)  # the modes that send commands
 BUILT_IN = ("hour", "weekday", "last_action")  # an input may be named `minute`, and then wins
 NEVER = math.inf  # as an input's `stale`
 
+MOST_AFFECTED = 2
 _SHORTEST_STEP = 0.05
 _USUAL_STALE = 25 * 3600.0  # a daily reading is in time, also when the clocks change
 
@@ -44,11 +45,28 @@ def _stale(value: Any) -> float:
     return NEVER if word(value) == "never" else parse_duration(value)
 
 
+def _paths(value: Any) -> str:
+    paths = value if isinstance(value, list | tuple) else [value]
+    return ",".join(read_value(Text, each) for each in paths)
+
+
+@dataclass(frozen=True)
+class ForecastKeys:
+    """In each object of a list. An object from times to values needs neither."""
+
+    time: Text = "start"
+    value: Text = "value"
+
+
+def _forecast(value: Any) -> ForecastKeys | None:
+    return None if value is False else read(ForecastKeys, {} if value is True else value)
+
+
 @dataclass(frozen=True)
 class Input:
     name: str
     topic: Topic
-    field: Text | None = None  # of a JSON payload
+    field: Annotated[str, _paths] | None = None  # of a JSON payload
     column: Annotated[int, Meta(ge=1, description="columns count from 1")] | None = None
     valid: Annotated[tuple[float, float], Meta(description="write [lowest, highest]")] | None = None
     stale: Annotated[float, _stale] | None = None
@@ -57,6 +75,7 @@ class Input:
     time: Text | None = None  # the field with the reading's own time
     available: Topic | None = None  # the topic of the sensor's last will
     scale: Factor | None = None
+    forecast: Annotated[ForecastKeys, _forecast] | None = None
 
     def __post_init__(self) -> None:
         if self.field and self.column:
@@ -67,11 +86,15 @@ class Input:
             )
         if self.valid and not self.valid[0] <= self.valid[1]:
             raise ValueError(f"valid: write [lowest, highest], not {brief(list(self.valid))}")
+        if self.forecast and (self.column or self.time or self.counter or self.needs_age):
+            raise ValueError("a forecast takes no column, time, counter or stale")
         if self.scale == 0:
             raise ValueError("scale: must be a number other than 0")
 
     @property
     def lifetime(self) -> float:
+        if self.forecast:  # it is fresh for as long as an entry covers the present
+            return NEVER
         return _USUAL_STALE if self.stale is None else self.stale
 
     @property
@@ -80,7 +103,8 @@ class Input:
         return self.stale not in (None, NEVER)
 
     def options(self) -> dict[str, Any]:
-        return stated(self) | ({"stale": "never"} if self.stale == NEVER else {})
+        found = stated(self) | ({"stale": "never"} if self.stale == NEVER else {})
+        return found | ({"forecast": stated(self.forecast)} if self.forecast else {})
 
 
 def _input(value: Any, name: str = "confirm") -> Input:
@@ -180,6 +204,13 @@ def _durations(value: Any) -> Durations:
     )
 
 
+def _names(value: Any) -> tuple[str, ...]:
+    names = value if isinstance(value, list | tuple) else [value]
+    if not 0 < len(set(map(str, names))) == len(names) <= MOST_AFFECTED:
+        raise ValueError(f'name 1 to {MOST_AFFECTED} inputs, as in ["temp"], not {brief(value)}')
+    return tuple(read_value(Text, name) for name in names)
+
+
 def _timezone(value: str) -> str:
     try:
         return ZoneInfo(value).key
@@ -198,6 +229,7 @@ class Control:
     done: Text | None = None
     baseline: Text | None = None
     rules: Annotated[tuple[Rule, ...], _rules] = ()
+    affects: Annotated[tuple[str, ...], _names] | None = None  # the inputs that actions move
     commands: Annotated[tuple[Wording, ...], _commands] = ()
     confirm: Annotated[Input, _input] | None = None
     confirm_within: Duration = 10.0

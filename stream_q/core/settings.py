@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, TypeAlias
 
-from stream_q.core import limits
+from stream_q.core import limits, recorded, rooms
 from stream_q.core.bins import Bin, placed
 from stream_q.core.controls import Control, Input, parse_control, parse_inputs
 from stream_q.core.declared import keys_of, read_value
@@ -22,6 +22,7 @@ NO_COLUMN = "-"  # as a field's path, so that none is taken for it
 
 Q_LEARNING, PLAN, MODEL, OPTIMISTIC = "q-learning", "plan", "model", "optimistic"
 _EXPLORATION = {Q_LEARNING: "epsilon", PLAN: OPTIMISTIC, MODEL: OPTIMISTIC}  # each method's own
+_CONTROLLERS_EPSILON = 0.05
 _RETRAIN = " `stream-q retrain` learns its history with new bins."
 METHODS = tuple(_EXPLORATION)
 
@@ -117,6 +118,10 @@ class Settings:
         return self.method == MODEL
 
     @property
+    def plans_ahead(self) -> bool:
+        return self.interpolates and self.control is not None
+
+    @property
     def awaits_fields(self) -> bool:
         """Whether the first reading is still to tell what a reading's fields are."""
         return self.interpolates and not self.bins
@@ -142,7 +147,8 @@ class Settings:
             except (ValueError, TypeError, AttributeError) as error:
                 raise UsageError(f"Bad {name}: {error}.") from None
         if "control" in changes and not self.control:
-            changes = {"method": PLAN, "epsilon": 0.2} | changes
+            changes = {"method": PLAN, "epsilon": _CONTROLLERS_EPSILON} | changes
+        changes |= self._for_planning_ahead(changes)
         if "method" in changes and self.explore == _EXPLORATION[self.method]:
             changes.setdefault("explore", _EXPLORATION[changes["method"]])
         new = replace(self, **changes)
@@ -152,6 +158,17 @@ class Settings:
             raise UsageError("A table has either declared states or bins: drop one of the two.")
         return new
 
+    def _for_planning_ahead(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """A controller with `affects` and no bins has the method model, and fields of its own."""
+        new = replace(self, **changes)
+        if not new.control:
+            return {}
+        given = changes.get("bins", () if "control" in changes else self.bins)
+        if new.control.affects and all(each.is_unbinned for each in given):
+            fields = recorded.fields(new.inputs, new.control, len(new.actions))
+            return {"method": MODEL, "bins": fields}
+        return {"method": PLAN} if self.plans_ahead and "method" not in changes else {}
+
     def with_fields(self, found: tuple[Bin, ...]) -> "Settings":
         return replace(self, bins=found).checked()
 
@@ -160,6 +177,8 @@ class Settings:
         return valid if self.interpolates else placed(valid, self.bins)
 
     def describe_method(self) -> str:
+        if self.plans_ahead:
+            return "plans ahead"
         how = self.method if self.plans else f"alpha {self.alpha:g}"
         return f"{how}, gamma {self.gamma:g}"
 
@@ -169,7 +188,12 @@ class Settings:
             raise UsageError("A table with inputs also needs a control section.")
         if self.explore == OPTIMISTIC and not self.plans:
             raise UsageError("Optimistic exploring needs the method plan or model. Set that too.")
-        if self.interpolates:
+        if self.plans_ahead:
+            if not (
+                self.control and self.control.affects and all(b.is_unbinned for b in self.bins)
+            ):
+                raise UsageError("A controller with the method model needs affects, and no bins.")
+        elif self.interpolates:
             self._check_model()
         elif unbinned := [each.field for each in self.bins if each.is_unbinned]:
             raise UsageError(
@@ -187,8 +211,6 @@ class Settings:
                 raise UsageError(f"The method model takes at most {most} {what}, not {len(given)}.")
         if self.states or (self.bins and not any(each.count for each in self.bins)):
             raise UsageError("The method model needs readings with a number. For labels, use plan.")
-        if self.control:
-            raise UsageError("A controller needs the method plan or q-learning.")
 
     def continued(self, options: Mapping[str, Any], table: str) -> "Settings":
         """`updated`, for a table that exists: what gives its cells their meaning cannot change."""
@@ -239,6 +261,7 @@ class TableOptions:
     sections: Mapping[str, Options] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "sections", rooms.expanded(self.sections))
         for name in ("default", *self.sections):
             try:
                 Settings().updated(self.of(check_name(name)))

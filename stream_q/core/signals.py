@@ -27,6 +27,15 @@ class Undated(NamedTuple):
     value: Label | None
 
 
+class Forecast(NamedTuple):
+    """All that is known of an input's future at this time."""
+
+    time: float
+    input: str
+    edges: tuple[float, ...]  # one more than the values: when each begins, and the last ends
+    values: tuple[float | None, ...]  # as they came; None for a hole
+
+
 class Availability(NamedTuple):
     time: float
     input: str
@@ -75,4 +84,4 @@ class ModeChange(NamedTuple):
 
 
 Sensed: TypeAlias = Reading | Undated | Availability | ActionReport | Gap
-Signal: TypeAlias = Sensed | Command | Step | ModeChange
+Signal: TypeAlias = Sensed | Forecast | Command | Step | ModeChange

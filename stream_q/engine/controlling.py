@@ -1,5 +1,8 @@
 """The advisors of an engine's controllers: records in, and their part of the commit and outputs."""
 
+from stream_q.ahead import past
+from stream_q.ahead.past import Past
+from stream_q.ahead.planner import Planner
 from stream_q.control.advisor import HANDED_OVER, Advisor
 from stream_q.control.choice import StateValues
 from stream_q.control.orders import Standing, StepEnd
@@ -13,7 +16,7 @@ from stream_q.engine.envelopes import Controlled
 from stream_q.engine.feed import Feed, RawMessage
 from stream_q.engine.live import LiveTable
 from stream_q.engine.outputs import Advised, Notice
-from stream_q.store import signals
+from stream_q.store import journal, lineage, signals
 from stream_q.store.commit import Signals
 
 SENDER = "control"
@@ -33,9 +36,8 @@ class _Table:
     def evidence(self, state: Label, now: float) -> StateValues:
         row, spread = self._feed.row(state, now), self._feed.live.table.method.reward_spread()
         spread = max(row.q) - min(row.q) if spread is None else spread
-        return StateValues(
-            row.q, row.visits, spread, self._feed.exploring_scores(state, row.visits)
-        )
+        scores = self._feed.exploring_scores(state, row.visits)
+        return StateValues(row.q, row.visits, spread, scores, self._feed.errors(state))
 
 
 class Running:
@@ -45,7 +47,13 @@ class Running:
         program, stored = Program(live.name, live.settings), live.stored
         most = min(BLOCKS_KEPT * program.control.block_steps, _MOST_STEPS)
         steps = signals.steps(stored, most=most)
-        self.advisor = Advisor(program, signals.latest(stored), steps, live.states.labels)
+        self.planner = None
+        if program.affects:
+            batches = lineage.latest(stored, journal.head(stored), past.most_steps(program))
+            self.planner = Planner(program, Past.of(program, batches), steps)
+        self.advisor = Advisor(
+            program, signals.latest(stored), steps, live.states.labels, self.planner
+        )
         self.live = live
         self.standing: Standing | None = None  # as last stored
 
@@ -53,6 +61,14 @@ class Running:
 class Advisors:
     def __init__(self) -> None:
         self._running: dict[str, Running] = {}
+
+    def is_planning(self, table: str) -> bool:
+        running = self._running.get(table)
+        return bool(running and running.planner and running.planner.is_busy)
+
+    def think(self, table: str, work: float) -> None:
+        if (running := self._running.get(table)) and running.planner:
+            running.planner.think(work)
 
     def take(self, draft: Draft, envelope: Controlled) -> None:
         if not (feed := draft.feed(envelope.table)):

@@ -110,7 +110,7 @@ class Engine:
             if feed.changed:
                 self.changed[name] = self._unpublished[name] = None
                 self.remembered += len(feed.touched)
-            if not feed.live.table.method.is_solved:
+            if not feed.live.table.method.is_solved or self._advisors.is_planning(name):
                 self._unsolved[name] = None
 
     def _take_all(self, draft: Draft, kind: type, alike: Iterable[Any]) -> None:
@@ -138,6 +138,7 @@ class Engine:
             case RequestsMissed(time):
                 self._listening_since = time
             case ThinkingTime(_, table):
+                self._advisors.think(table, pace.QUESTION)
                 if live := draft.find(table):
                     live.table.method.think(live.table.visits, pace.QUESTION)
                     if live.table.method.accuracy != live.figures.accuracy:
@@ -192,7 +193,7 @@ class Engine:
         """A table whose plan is behind its counts."""
         for name in list(islice(self._unsolved, _STATUSES_PER_TURN)):
             live = self.catalogue.open.get(name)
-            if live and not live.table.method.is_solved:
+            if (live and not live.table.method.is_solved) or self._advisors.is_planning(name):
                 return name
             del self._unsolved[name]
         return None

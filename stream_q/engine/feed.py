@@ -126,6 +126,9 @@ class Feed:
     def exploring_scores(self, state: Label, visits: Sequence[int]) -> list[float] | None:
         return self.live.table.method.exploring_scores(self._situation(state), visits)
 
+    def errors(self, state: Label) -> list[float] | None:
+        return self.live.table.method.errors(self._situation(state))
+
     def _situation(self, state: Label) -> Situation:
         if self.live.settings.interpolates and isinstance(state, tuple):
             return Situation(None, state)

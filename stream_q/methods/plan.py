@@ -124,6 +124,12 @@ class Plan:
     def assess(self) -> None:
         """It predicts no readings."""
 
+    def errors(self, situation: Situation) -> list[float] | None:
+        if not self.model or situation.state is None or situation.state >= self.model.rows:
+            return None
+        errors = self.model.spread(self.model.errors(self.cautious), np.inf)
+        return list(errors[:, situation.state].tolist())
+
     def reward_spread(self) -> float | None:
         return float(np.ptp(self.model.reward_range)) if self.model else None
 

@@ -88,6 +88,9 @@ class Method(Protocol):
     def exploring_scores(self, situation: Situation, visits: Sequence[int]) -> list[float] | None:
         """How much each action is worth trying, if it has its own way to explore."""
 
+    def errors(self, situation: Situation) -> list[float] | None:
+        """The standard error of each action's value, if it knows them."""
+
     def reward_spread(self) -> float | None:
         """From the least mean reward to the greatest, if it knows them."""
 

@@ -67,6 +67,9 @@ class QLearning:
     def exploring_scores(self, situation: Situation, visits: Sequence[int]) -> None:
         """It leaves that to the settings."""
 
+    def errors(self, situation: Situation) -> None:
+        """It keeps no spreads."""
+
     def reward_spread(self) -> None:
         """It keeps no rewards."""
 

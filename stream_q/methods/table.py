@@ -68,7 +68,7 @@ class Table:
             == (settings.method, settings.half_life)
         ):
             method = (
-                Model(counted(), states)
+                Model(Outcomes(self.width) if settings.plans_ahead else counted(), states)
                 if settings.interpolates
                 else Plan(counted(), len(self.seen), settings)
             )

@@ -1,6 +1,7 @@
 """What a controller did, and what it earned."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -103,14 +104,20 @@ def _thinned(points: list[T]) -> list[T]:
     return points[:: -(len(points) // _MOST_POINTS + 1)][::-1]
 
 
-def trial_at(stored: Stored, moment: Moment, control: Control) -> Trial | None:
+def trial_at(
+    stored: Stored,
+    moment: Moment,
+    control: Control,
+    correct: Callable[[list[Step]], list[Step]] | None = None,
+) -> Trial | None:
     """None if it has had no trial since its last rollback."""
     since = lineage.spans(stored, moment)[-1].origin.moment.applied
     steps = signals.steps(
         stored, moment.applied, min(_MOST_STEPS, 2 * (moment.applied - since) + 100)
     )
-    if not (blocks := [block for block in turns.blocks_of(steps) if block.trial]):
+    if not any(step.trial for step in steps):
         return None
+    blocks = [each for each in turns.blocks_of(correct(steps) if correct else steps) if each.trial]
     trial = Trial(
         per="day" if control.every else "step",
         pairs=len(turns.pairs_of(blocks, control.block_steps)),
@@ -120,7 +127,7 @@ def trial_at(stored: Stored, moment: Moment, control: Control) -> Trial | None:
         low=None,
         high=None,
     )
-    if found := turns.compare(blocks, control.block_steps):
+    if found := turns.compare(blocks, control.block_steps, is_corrected=bool(correct)):
         scale = DAY / control.every if control.every else 1
         lead, margin = scale * found.lead, scale * found.margin
         trial["policy"], trial["baseline"] = scale * found.policy, scale * found.baseline

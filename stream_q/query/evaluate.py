@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
+from stream_q.core.errors import UsageError
+from stream_q.core.events import Moment
+from stream_q.core.kinds import DAY
 from stream_q.core.labels import Label
 from stream_q.core.numbering import Numbering
 from stream_q.core.policy import tried
@@ -26,8 +29,10 @@ from stream_q.methods.outcomes import END, FIRST_STATE, Floats, Integers
 from stream_q.methods.solver import best_cells
 from stream_q.methods.table import Table
 from stream_q.query import control, held_out, suspects
+from stream_q.query.foresight import LEAST_DAYS, Foreseen, Foresight
 from stream_q.query.simulation import simulated
 from stream_q.store import database, journal, labels, moments, planning
+from stream_q.store.database import Stored
 from stream_q.store.moments import When
 
 if TYPE_CHECKING:
@@ -46,6 +51,7 @@ _SIMULATED = (
 )
 _OVERLAP = "The two intervals overlap. More transitions would narrow them."
 _UNSUPPORTED = "The policy goes where the data has too little. Let it explore there."
+_WITHIN_DOUBT = "What the plan would have saved is within the model's doubt."
 _WELL_SUPPORTED = 0.9
 _MISFIT = 4.0  # standard errors
 
@@ -75,6 +81,7 @@ class Evaluation(TypedDict):
     because: str | None  # why the evidence is not enough
     more_data: list[Wanted]
     trial: control.Trial | None  # of a controller; its verdict beats the estimate's
+    ahead: Foreseen | None  # of a controller that plans ahead
     notes: list[str]
 
 
@@ -91,6 +98,12 @@ def evaluate(
         stored = db.table(table)
         moment = moments.resolve(stored, at)
         settings = journal.settings_at(stored, moment)
+        if settings.plans_ahead and on:
+            raise UsageError(
+                "A controller that plans ahead is scored on its history. `train` it on that."
+            )
+        if settings.plans_ahead:
+            return _of_planner(stored, moment, settings)
         states = Numbering(labels.parse(labels.read(stored)))
         learned, notes = planning.table_at(stored, moment), []
         evidence, is_own = None, False
@@ -107,11 +120,29 @@ def evaluate(
             if on:
                 notes.append("So the table is scored on its own journal, a part at a time.")
             evidence, is_own = held_out.from_journal(stored, moment), True
-    found = Evaluation(
+    measure = "discounted return" if evidence.ends else "reward per step"
+    found = _undecided(table, moment, settings, measure, evidence.size, trial, notes)
+    if evidence.size and isinstance(learned.method, Model):
+        _simulate(found, evidence, learned.method, states.labels, is_own=is_own)
+    elif evidence.size:
+        _estimate(found, evidence, learned, settings, states.labels)
+    return _with_trial(found)
+
+
+def _undecided(
+    table: str,
+    moment: Moment,
+    settings: Settings,
+    measure: str,
+    size: int,
+    trial: control.Trial | None,
+    notes: list[str],
+) -> Evaluation:
+    return Evaluation(
         table=table,
         applied=moment.applied,
-        transitions=evidence.size,
-        measure="discounted return" if evidence.ends else "reward per step",
+        transitions=size,
+        measure=measure,
         gamma=settings.gamma,
         observed=None,
         value=None,
@@ -125,14 +156,38 @@ def evaluate(
         verdict=_UNDECIDED,
         because=_NO_TRANSITIONS,
         trial=trial,
+        ahead=None,
         more_data=[],
         notes=notes,
     )
-    if evidence.size and isinstance(learned.method, Model):
-        _simulate(found, evidence, learned.method, states.labels, is_own=is_own)
-    elif evidence.size:
-        _estimate(found, evidence, learned, settings, states.labels)
-    if trial:
+
+
+def _of_planner(stored: Stored, moment: Moment, settings: Settings) -> Evaluation:
+    """Against its baseline, whoever ran the device."""
+    assert settings.control
+    sight = Foresight(stored, moment, settings)
+    trial = control.trial_at(
+        stored, moment, settings.control, sight.with_what_they_left if sight.is_enough else None
+    )
+    found = _undecided(stored.name, moment, settings, "reward per day", sight.past.size, trial, [])
+    found["gamma"], found["because"] = 1.0, f"It needs {LEAST_DAYS} days of steps to learn from."
+    if sight.is_enough:
+        found["ahead"] = ahead = sight.foreseen()
+        saved = ahead["savings"]
+        found["logged"] = usual = saved["baseline"] / saved["days"]
+        found["value"], found["low"], found["high"] = (
+            usual + each / saved["days"] for each in (saved["amount"], saved["low"], saved["high"])
+        )
+        found["observed"] = float(sight.past.rewards.mean()) * DAY / (settings.control.every or DAY)
+        found["verdict"] = (
+            "better" if saved["low"] > 0 else "worse" if saved["high"] < 0 else _UNDECIDED
+        )
+        found["because"] = _WITHIN_DOUBT if found["verdict"] == _UNDECIDED else None
+    return _with_trial(found)
+
+
+def _with_trial(found: Evaluation) -> Evaluation:
+    if trial := found["trial"]:
         found["verdict"] = _measured(trial)
         found["because"] = _SHORT_TRIAL if found["verdict"] == _UNDECIDED else None
     return found

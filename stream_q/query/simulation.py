@@ -7,11 +7,12 @@ import numpy as np
 
 from stream_q.core.labels import Label
 from stream_q.methods import returns
+from stream_q.methods.job import one_thread
 from stream_q.methods.judgement import Interval
 from stream_q.methods.model import judging
 from stream_q.methods.model.experience import Experience
 from stream_q.methods.model.judging import FOLDS, Course
-from stream_q.methods.model.kernels import Flags, one_thread
+from stream_q.methods.model.kernels import Flags
 from stream_q.methods.model.method import Model
 from stream_q.methods.outcomes import Floats, Integers
 from stream_q.methods.sample import Drawn

@@ -106,6 +106,7 @@ def _status(summary: Summary, now: float) -> dict[str, Any]:
         "states": tally.states,
         "actions": list(settings.actions),
         "method": settings.method,
+        "plans_ahead": settings.plans_ahead,
         "alpha": settings.alpha,
         "gamma": settings.gamma,
         "avg_reward": worked_out.avg_reward,

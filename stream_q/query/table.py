@@ -36,6 +36,11 @@ def open_table(
 
 def find_state(lines: bytes, state: object, settings: Settings) -> tuple[Label, Situation]:
     """The label that a user means, and what a method needs to know of it."""
+    if settings.plans_ahead:
+        raise UsageError(
+            "This controller plans ahead, so its best action depends on the time and the "
+            "forecasts. `stream-q status` shows its plan."
+        )
     is_text = isinstance(state, str) and not settings.interpolates
     if is_text and (number := labels.find(lines, str(state))) is not None:
         return str(state), Situation(number)

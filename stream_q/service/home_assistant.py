@@ -96,7 +96,27 @@ def _entities(
             "'drift': value_json.drift} | tojson }}",
         },
     }
+    if control.affects:
+        entities |= _of_planner(topics.of(table, "status"))
     for entity, own in entities.items():
         component, key = entity.split("/")
         names = {"name": key.replace("_", " ").capitalize(), "unique_id": f"{node}_{key}"}
         yield f"{PREFIX}/{component}/{node}/{key}/config", to_json(names | own | shared)
+
+
+def _of_planner(status: str) -> dict[str, dict[str, object]]:
+    return {
+        "sensor/plan": {
+            "value_template": "{{ value_json.control.plan | length }}",
+            "unit_of_measurement": "entries",
+            "json_attributes_topic": status,
+            "json_attributes_template": "{{ {'plan': value_json.control.plan} | tojson }}",
+        },
+        "sensor/savings": {
+            "value_template": "{{ (value_json.control.savings or {}).get('amount') }}",
+            "state_class": "measurement",
+            "suggested_display_precision": 2,
+            "json_attributes_topic": status,
+            "json_attributes_template": "{{ (value_json.control.savings or {}) | tojson }}",
+        },
+    }

@@ -50,5 +50,7 @@ class Outlets:
     def tell(self, table: str, decision: Decision) -> None:
         """By the way that its commands take, so that it comes after them."""
         link = self._own[table][0] if table in self._own else self._shared
-        payload = models.Decision.model_validate(decision._asdict()).model_dump_json()
+        payload = models.Decision.model_validate(decision._asdict()).model_dump_json(
+            exclude=None if decision.plan else {"plan"}
+        )
         link.send(self._topics.of(table, "decision"), payload.encode())

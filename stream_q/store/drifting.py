@@ -19,6 +19,8 @@ def checkpoint(applied: int) -> int:
 
 
 def look(stored: Stored, moment: Moment, settings: Settings) -> Drift | None:
+    if settings.plans_ahead:  # its model follows the seasons, and its rewards follow the prices
+        return None
     stop, start = moment.applied, 0
     for (applied, _, _), event in journal.landmarks(stored, moment):
         if isinstance(event, Passes) and applied >= stop:

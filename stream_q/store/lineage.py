@@ -45,6 +45,18 @@ def batches(stored: Stored, start: int, stop: int) -> Iterator[Batch]:
             yield from repeated(stored, item.event, start, item.moment.applied)
 
 
+def latest(stored: Stored, upto: Moment, most: int) -> list[Batch]:
+    """Up to so many of the last transitions that a table rests on, in order."""
+    found: list[Batch] = []
+    for origin, end in reversed(spans(stored, upto)):
+        start = max(origin.moment.applied, end.applied - most)
+        found[:0], most = (
+            batches(stored, start, end.applied) if most > 0 else (),
+            most - end.applied + start,
+        )
+    return found
+
+
 def repeated(stored: Stored, passes: Passes, start: int, stop: int) -> Iterator[Batch]:
     """The transitions that passes stand for, between two counts."""
     start, first = max(start, passes.origin), passes.origin - passes.span

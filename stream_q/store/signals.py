@@ -11,6 +11,7 @@ from stream_q.core.signals import (
     ActionReport,
     Availability,
     Command,
+    Forecast,
     Gap,
     ModeChange,
     Reading,
@@ -25,6 +26,7 @@ from stream_q.store.errors import Damaged
 _KINDS: dict[str, Any] = {
     "reading": Reading,
     "undated": Undated,
+    "forecast": Forecast,
     "available": Availability,
     "did": ActionReport,
     "command": Command,
@@ -87,6 +89,11 @@ def steps(stored: Stored, last: int = _ALL, most: int = -1) -> list[Step]:
     own = "table_id = ? AND kind = 'step' AND applied <= ?"
     query = f"WHERE {own} ORDER BY rowid DESC LIMIT ?"
     return [each for each in _read(stored, query, last, most) if isinstance(each, Step)][::-1]
+
+
+def forecasts(stored: Stored, since: float, last: int = _ALL) -> list[Forecast]:
+    query = "WHERE table_id = ? AND kind = 'forecast' AND time >= ? AND applied <= ? ORDER BY rowid"
+    return [each for each in _read(stored, query, since, last) if isinstance(each, Forecast)]
 
 
 def span(stored: Stored) -> tuple[float, float]:

@@ -162,6 +162,24 @@ class Action(BaseModel):
     error: str | None = None
 
 
+class Planned(BaseModel):
+    """An action from a time on, and the readings that are expected then."""
+
+    time: float
+    action: Label
+    readings: dict[str, float]
+
+
+class Savings(BaseModel):
+    """Against the baseline, in the reward's units, with a 90% interval."""
+
+    days: float
+    amount: float
+    low: float
+    high: float
+    baseline: float = Field(description="The baseline's reward over those days.")
+
+
 class Decision(BaseModel):
     """What a controller has decided, and why."""
 
@@ -172,6 +190,7 @@ class Decision(BaseModel):
     state: State
     mode: str
     time: float = Field(description="Unix seconds, by the controller's clock.")
+    plan: list[Planned] = Field(default=[], description="The next day, if it plans ahead.")
 
 
 class Standing(BaseModel):
@@ -184,6 +203,8 @@ class Standing(BaseModel):
     reward_per_day: float | None
     stale: list[str] = Field(description="The inputs that have no fresh reading.")
     problems: list[str]
+    plan: list[Planned] = []
+    savings: Savings | None = None
 
 
 class Status(BaseModel):

@@ -16,7 +16,7 @@ from tests.support.plant import living, plant
 from tests.support.processes import ROOT, applied, run, run_json
 
 FINER = {"bins": {"temp": {"edges": [20.5, 21, 21.5]}, "hour": {"edges": [6, 22]}}}
-CONFIG = ("--config", ROOT / "examples/house.toml")
+CONFIG = ("--config", ROOT / "examples/house_bins.toml")
 
 
 def transitions(data, table):

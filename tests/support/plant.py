@@ -17,7 +17,13 @@ from stream_q.store import database
 from stream_q.store.commit import Position
 from tests.support.processes import ROOT
 
-LIVING = tomllib.loads((ROOT / "examples/house.toml").read_text())["tables"]["living"]
+LIVING = tomllib.loads((ROOT / "examples/house_bins.toml").read_text())["tables"]["living"]
+
+
+def planning(**control):
+    """As `living`, but it plans ahead."""
+    table = living(affects=["temp"], **control)
+    return {key: value for key, value in table.items() if key not in ("bins", "gamma")}
 
 
 def living(settings=None, **control):

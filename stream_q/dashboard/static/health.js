@@ -37,7 +37,7 @@ export function health(s) {
   ];
   fill("health", tiles.map(([id, name, value, isBad]) =>
     element("div", [element("dt", name), element("dd", value, { id, class: isBad ? "bad" : null })])));
-  $("predictions-card").hidden = !isModel;
+  $("predictions-card").hidden = !isModel || s.plans_ahead;
   const rows = s.predictions.map(({ field, used, error, explained }) =>
     [field, figure(error), error === null ? (used ? "a label" : "not used") : share(explained)]);
   table("predictions", ["Field", "Usual error", "Of its change explained"], rows, "It needs 100 transitions");
@@ -79,7 +79,7 @@ export function rejects(found) {
 }
 
 export function verdict(found) {
-  const { trial } = found, rival = trial ? "the baseline" : "the behaviour in the data";
+  const { trial } = found, rival = trial || found.ahead ? "the baseline" : "the behaviour in the data";
   const says = found.verdict === "not enough evidence"
     ? `There is not enough evidence that the policy is better or worse than ${rival}.`
     : `The policy is ${found.verdict} than ${rival}.`;
@@ -89,6 +89,9 @@ export function verdict(found) {
     details = `In a trial of ${counted(trial.pairs, "pair")} of blocks it earned ${figure(trial.policy)} per ${trial.per}, and the baseline ${figure(trial.baseline)}. The difference is ${figure(trial.difference)} (${interval(trial)}).`;
   } else if (trial) {
     details = `The trial has ${counted(trial.pairs, "pair")} of blocks, and needs 3.`;
+  } else if (found.ahead) {
+    const { savings } = found.ahead;
+    details = `In ${figure(savings.days)} days it would have saved ${figure(savings.amount)} (${interval(savings)}), which is ${share(found.ahead.share)}.`;
   } else if (found.value !== null) {
     details = `Its ${found.measure} is about ${figure(found.value)} (${interval(found)}), against ${figure(found.logged)}. The data covers ${share(found.support)} of its steps.`;
   }

@@ -1,8 +1,6 @@
 """Distances between points, and work on many points in slices that an answer can come between."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,19 +17,6 @@ _SLICE = 500_000  # of work: a millisecond or two
 _CALL = 3_000  # the work of any NumPy call
 _CACHED = 2**17  # distances that fit the processor's cache
 _FINEST = 0.03
-
-
-def one_thread() -> AbstractContextManager[object]:
-    """For NumPy's matrices. More threads gain nothing at these sizes, and round differently."""
-    limited: AbstractContextManager[object] = _libraries().limit(limits=1)
-    return limited
-
-
-@cache
-def _libraries() -> Any:
-    from threadpoolctl import ThreadpoolController  # which other methods do without
-
-    return ThreadpoolController()
 
 
 def slices(count: int, work_per_row: float) -> list[slice]:

@@ -12,11 +12,11 @@ from stream_q.core.labels import Label
 from stream_q.core.settings import OPTIMISTIC, Settings
 from stream_q.core.transitions import Batch
 from stream_q.methods.chain import Steps, finish
+from stream_q.methods.job import Job, one_thread
 from stream_q.methods.model import accuracy, relevance, report, solving
 from stream_q.methods.model.accuracy import Accuracy
 from stream_q.methods.model.dynamics import BUMPS, Dynamics
 from stream_q.methods.model.experience import Experience, Fields
-from stream_q.methods.model.kernels import one_thread
 from stream_q.methods.model.policy import Scorer
 from stream_q.methods.outcomes import Floats, Integers, Outcomes
 from stream_q.methods.pace import Pace
@@ -29,30 +29,10 @@ _EXPLORING_SHARE = 0.8  # of the work between steps
 _RANDOM_SHARE = 0.05  # of steps, so that no rut lasts until the next fit
 
 
-class _Fit:
+class _Fit(Job):
     """One kind of fit, which is made again as the sample grows."""
 
-    def __init__(self, begin: Callable[[], Steps[None]]) -> None:
-        self._begin = begin
-        self._steps: Steps[None] | None = None
-        self.began_at = 0  # the count of the sample that it last began with
-
-    @property
-    def is_running(self) -> bool:
-        return self._steps is not None
-
-    def begin(self, count: int) -> None:
-        self._steps, self.began_at = self._begin(), count
-
-    def go_on(self, work: float) -> int:
-        done = 0
-        if self._steps and work > 0:
-            with one_thread():
-                while self._steps and done < work:
-                    if (step := next(self._steps, None)) is None:
-                        self._steps = None
-                    done += step or 0
-        return done
+    began_at = 0  # the count of the sample that it last began with
 
 
 class Model:
@@ -64,15 +44,18 @@ class Model:
         self.accuracy: tuple[Accuracy, ...] = ()
         self.fields, self._explores, self._pace = Fields(()), False, Pace(_LONGEST_TURN)
         self._explorer: Scorer | None = None
-        self._answering, self._exploring = _Fit(self._fit), _Fit(self._fit_explorer)
+        self._answering, self._exploring = _Fit(), _Fit()
         self._lead = 0.0  # of the exploring fit over its share of the work
 
     def use(self, settings: Settings, *, is_live: bool) -> None:
         if settings.bins != self.settings.bins:
             self.fields = Fields(settings.bins)
         if settings.gamma != self.settings.gamma:
-            self._answering, self._exploring = _Fit(self._fit), _Fit(self._fit_explorer)
-        self.settings, self._explores = settings, is_live and settings.explore == OPTIMISTIC
+            self._answering, self._exploring = _Fit(), _Fit()
+        self.settings, self._explores = (
+            settings,
+            is_live and settings.explore == OPTIMISTIC and not settings.control,
+        )
 
     @property
     def q(self) -> Floats:
@@ -81,12 +64,15 @@ class Model:
     @property
     def is_solved(self) -> bool:
         fit = self._answering
-        return not fit.is_running and fit.began_at == self.outcomes.sample.settled
+        is_current = not fit.is_running and fit.began_at == self.outcomes.sample.settled
+        return is_current or self.settings.plans_ahead  # whose values depend on the time
 
     def reserve(self, rows: int) -> None:
         """It keeps nothing by state."""
 
     def add(self, batch: Batch, visits: Integers) -> None:
+        if self.settings.plans_ahead:
+            return
         self.outcomes.add(batch)
         novelty = min(_GROWN / max(self.outcomes.sample.count, 1), 1)
         self._pace.earn(batch.size, _NEWS * novelty * batch.size)
@@ -113,7 +99,8 @@ class Model:
         done = 0
         while done < work and not self.is_solved:
             if not self._answering.is_running:
-                self._answering.begin(self.outcomes.sample.settled)
+                self._answering.began_at = self.outcomes.sample.settled
+                self._answering.begin(self._fit())
             done += self._answering.go_on(work - done)
         return done
 
@@ -121,7 +108,8 @@ class Model:
         fit, count = self._exploring, self.outcomes.sample.settled
         is_due = count >= fit.began_at + min(fit.began_at // 8 + 10, 150)
         if self._explores and is_due and work > 0 and not fit.is_running:
-            fit.begin(count)
+            fit.began_at = count
+            fit.begin(self._fit_explorer())
         return fit.go_on(work)
 
     def _experience(self) -> Experience:
@@ -167,6 +155,9 @@ class Model:
             0
         ].tolist()
         return scores
+
+    def errors(self, situation: Situation) -> None:
+        """It tells of its doubt by distance."""
 
     def reward_spread(self) -> float | None:
         return float(np.ptp(self.solution.dynamics.experience.rewards)) if self.solution else None

@@ -1,0 +1,1 @@
+"""Controllers that plan ahead: learn the plant, foresee its surroundings, and solve backwards."""

@@ -1,0 +1,93 @@
+"""A learned plant: how its readings and its flows follow from a state, an action and a time.
+
+A flow is something in the reward that the actions cause, such as a meter's rise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_q.ahead.outlook import Outlook
+from stream_q.ahead.terms import LAG, SLOW, Terms
+from stream_q.methods.outcomes import Floats
+
+
+class Memory(NamedTuple):
+    """The time constants of a state's two averages, in seconds."""
+
+    slow: float
+    lag: float
+
+
+class Outcome(NamedTuple):
+    """By action first."""
+
+    states: Floats
+    flows: Floats  # last by flow; in one of the controller's own steps
+
+
+class Plant(NamedTuple):
+    terms: Terms
+    memory: Memory
+    every: float
+    flows: list[str]
+    # By draw from the posterior, of which the first is its mean; by target, the flows first; and
+    # by term of the state and of time.
+    weights: Floats
+    flow_range: Floats  # the least and the most of each
+    drive_unit: float
+    walls: Floats  # the least and the most of each reading, where it cannot go further
+    is_store: bool  # whether it has modes or walls, which its model is the least sure of
+    resolution: Floats  # of each reading's sensor
+    noise: Floats  # by hour of the day and reading: the standard deviation of an hour's change
+    jumps: Floats  # by reading: by how much it may surprise in half an hour, beyond plain noise
+    practice: Floats  # by action: for how many steps it was seen
+
+    def through(self, outlook: Outlook, draws: slice = slice(1)) -> Floats:
+        """Its weights by time, draw, term of the state, and target."""
+        found: Floats = np.moveaxis(
+            self.weights[draws] @ self.terms.of_time(outlook).T, (3, 1), (0, 3)
+        )
+        return np.ascontiguousarray(found)
+
+    def drive(self, flows: Floats, shares: Floats) -> Floats:
+        if self.flows:
+            return flows[..., 0] / self.drive_unit
+        found: Floats = shares @ np.linspace(0, 1, shares.shape[-1]) + np.zeros(flows.shape[:-1])
+        return found
+
+    def targets(self, states: Floats, shares: Floats, weights: Floats) -> Floats:
+        """The flows, and then the readings' changes, in one of the controller's own steps."""
+        found = self.terms.of_state(states, shares) @ weights[..., :-1, :]
+        flows = found[..., : len(self.flows)]
+        flows[...] = flows.clip(*self.flow_range)
+        return found + self.drive(flows, shares)[..., None] * weights[..., -1:, :]
+
+    def outcomes(
+        self, states: Floats, weights: Floats, steps: int, surprises: Floats | float = 0.0
+    ) -> Outcome:
+        """Of every action, for so many of the controller's own steps.
+
+        `states` end with an axis of situations and one of their parts, and `weights` with one of
+        terms and one of targets.
+        """
+        count = self.terms.actions
+        shares = np.eye(count).reshape(count, *[1] * (max(states.ndim, weights.ndim) - 1), count)
+        found = self.targets(states, shares, weights) + surprises
+        flows, changes = found[..., : len(self.flows)], steps * found[..., len(self.flows) :]
+        readings = states[..., :SLOW] + changes
+        if np.isfinite(self.walls).any():
+            # What would go past a wall is not done, so the flows are nearer to those at rest.
+            sizes, possible = np.abs(changes[..., :1]), readings.clip(*self.walls)
+            at_rest = np.take_along_axis(flows, sizes.argmin(axis=0)[None], 0)
+            undone = np.abs(readings - possible)[..., :1] / (sizes.max(axis=0) + 1e-12)
+            readings, flows = possible, flows + (at_rest - flows) * undone.clip(0, 1)
+        return Outcome(self.moved(states, readings, self.drive(flows, shares), steps), flows)
+
+    def moved(self, states: Floats, readings: Floats, drive: Floats, steps: float) -> Floats:
+        slow, lag = -np.expm1(-steps * self.every / np.array(self.memory))
+        after = np.empty((*readings.shape[:-1], states.shape[-1]))
+        after[..., :SLOW] = readings
+        after[..., SLOW] = states[..., SLOW] + slow * (states[..., 0] - states[..., SLOW])
+        after[..., LAG] = states[..., LAG] + lag * (drive - states[..., LAG])
+        return after
