@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import (
+    ahead,
     brokers,
     endurance,
     experience,
@@ -52,6 +53,10 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "model-growth": readings.growth,
     "model-evaluate": readings.evaluation,
     "house": house.three_weeks,
+    "plants": ahead.four_plants,
+    "battery": ahead.battery,
+    "coarse": ahead.coarse,
+    "rooms": ahead.rooms,
     "stock": endurance.stock,
     "gym": endurance.gym,
     "brokers": brokers.redelivery,
@@ -74,11 +79,12 @@ parser.add_argument("--charts", type=Path, help="draw the charts into this folde
 parser.add_argument("--rlberry", help="a Python that has rlberry-scool, to try its UCBVI too")
 parser.add_argument("--mushroom", help="a Python that has MushroomRL, to measure it too")
 parser.add_argument("--sb3", help="a Python that has Stable-Baselines3, to run its DQN too")
+parser.add_argument("--year", type=Path, help="a CSV of hourly price, outside, load and solar")
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - set(EVERY):
     parser.error(f"no such section: {', '.join(unknown)}")
 for name in arguments.sections or SECTIONS:
     print(f"\n## {name}\n", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        others = arguments.mushroom, arguments.rlberry, arguments.sb3
+        others = arguments.mushroom, arguments.rlberry, arguments.sb3, arguments.year
         EVERY[name](Bench(Path(folder), arguments.rounds, arguments.charts, *others))

@@ -80,6 +80,7 @@ class Bench:
     mushroom: str | None = None
     rlberry: str | None = None
     sb3: str | None = None
+    year: Path | None = None  # of real prices and weather
     root: Path = ROOT  # of the stream-q that is measured
 
     @property

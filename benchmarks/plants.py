@@ -40,8 +40,7 @@ class Plant:
     first_day: int | None = None
     step: float = 0.1  # of its sensor
     time: float = field(init=False)
-    cost: float = 0.0
-    ticks: int = 0
+    costs: list[float] = field(default_factory=list)  # of each tick
     ticks_in_band: int = 0
 
     actions: tuple[Any, ...] = field(default=("OFF", "ON"), init=False)
@@ -97,14 +96,25 @@ class Plant:
     def advance(self) -> None:
         self.state, bought, sold = self.physics(self.state, np.array([self.action]), self.time)
         self.meters += (amounts := np.array([np.sum(bought), np.sum(sold)]))
-        self.cost += amounts[0] * self.price(self.time) - 0.07 * amounts[1]
-        self.time, self.ticks = self.time + TICK, self.ticks + 1
+        self.costs.append(amounts[0] * self.price(self.time) - 0.07 * amounts[1])
+        self.time += TICK
         self.ticks_in_band += bool(self.band[0] <= self.state[0, 0] <= self.band[1])
 
-    def messages(self) -> list[tuple[str, str]]:
+    @property
+    def cost(self) -> float:
+        return sum(self.costs)
+
+    @property
+    def share_in_band(self) -> float:
+        return self.ticks_in_band / len(self.costs)
+
+    @property
+    def sensors(self) -> dict[str, float]:
         found = {"x": self.reading, "outside": round(self.hourly("outside", self.time), 1)}
-        found |= {"bought": round(self.meters[0], 3), "sold": round(self.meters[1], 3)}
-        messages = [("plant/sensors", json.dumps(found))]
+        return found | {"bought": round(self.meters[0], 3), "sold": round(self.meters[1], 3)}
+
+    def messages(self) -> list[tuple[str, str]]:
+        messages = [("plant/sensors", json.dumps(self.sensors))]
         if self.has_tariff:
             messages.append(("plant/price", str(self.price(self.time))))
         elif self.time % DAY in (0, 13 * HOUR):
@@ -118,13 +128,16 @@ class Plant:
     def config(self) -> dict[str, Any]:
         sensed = ["x", "bought", "sold" if "sold" in self.reward else "outside"]
         inputs: dict[str, Any] = {
-            n: {"topic": "plant/sensors", "field": n, "stale": "1h"} for n in sensed
+            n: {"topic": "plant/sensors", "field": n, "stale": "1h", "entity": n} for n in sensed
         }
         listed = {"field": ["today", "tomorrow"], "forecast": True}
-        inputs["price"] = {"topic": "plant/price"} | ({} if self.has_tariff else listed)
+        inputs["price"] = {"topic": "plant/price", "entity": "price"} | (
+            {} if self.has_tariff else listed
+        )
         control = {
             "every": "10m",
             "output": "plant/command",
+            "entity": "command",
             "affects": ["x"],
             "reward": self.reward,
             "baseline": self.baseline,
@@ -305,8 +318,9 @@ class Battery(Plant):
 
 def run_by(plant: Plant, rule: str, days: float) -> Plant:
     """As a controller would: the rule every ten minutes, and the limits at every reading."""
-    for tick in range(round(days * DAY / TICK)):
-        plant.action = plant.limited(plant.action if tick % 2 else getattr(plant, rule)())
+    for _ in range(round(days * DAY / TICK)):
+        is_due = not len(plant.costs) % 2
+        plant.action = plant.limited(getattr(plant, rule)() if is_due else plant.action)
         plant.advance()
     return plant
 

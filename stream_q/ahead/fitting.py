@@ -191,8 +191,15 @@ def fitted(program: Program, past: Past, earlier: Fit | None = None) -> Steps[Fi
         data.expected_drive = data.drive - misses[:, 0] * data.units[0] / data.drive_unit
     pairs = pairs.only(~np.isin(pairs.groups, data.needless))
     if not is_fresh:
-        is_jumpy = bool(earlier and earlier.plant.jumps[0] - data.resolution[0] > _JUMPY * data.terms.spans[0])
-        form = yield from _form(data, pairs, form._replace(colour=_LONG_RUN) if is_jumpy else form, keeps_colour=is_jumpy)
+        is_jumpy = bool(
+            earlier and earlier.plant.jumps[0] - data.resolution[0] > _JUMPY * data.terms.spans[0]
+        )
+        form = yield from _form(
+            data,
+            pairs,
+            form._replace(colour=_LONG_RUN) if is_jumpy else form,
+            keeps_colour=is_jumpy,
+        )
     rows = data.rows(states := data.states(form.memory), pairs)
     yield from learn(range(flows, len(data.units)), pairs, rows, form.colour.whitened(rows), 1.0)
     errors = (misses * data.units)[:, flows:]

@@ -22,7 +22,7 @@ LIVING = tomllib.loads((ROOT / "examples/house_bins.toml").read_text())["tables"
 
 def planning(**control):
     """As `living`, but it plans ahead."""
-    table = living(affects=["temp"], **control)
+    table = living(**{"affects": ["temp"]} | control)
     return {key: value for key, value in table.items() if key not in ("bins", "gamma")}
 
 
