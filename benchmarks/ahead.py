@@ -212,8 +212,8 @@ def rooms(bench: Bench) -> None:
         print("| Minute | The last room is commanded after, s | By |\n|---|---|---|")
         for minute in range(3):
             plant.state[0] = 21.0
-            for message in plant.messages():
-                peer.say(*message)
+            for topic, payload in plant.messages():
+                peer.say(topic, payload.encode())
             due, by = (time.time() // 60 + 1) * 60, {}
             while len(by) < ROOMS:
                 message = peer.heard.get(timeout=90)

@@ -238,7 +238,8 @@ def retrain(
     done = {"table": into, "applied": made.applied, "notes": made.notes, **made.outcome._asdict()}
     new = query.open_table(where.data, into)
     done["fields"] = [each.field for each in new.settings.bins if new.settings.interpolates]
-    done["diff"] = query.diff(original, new) if original.is_like(new) else None
+    has_like_values = original.is_like(new) and not new.settings.plans_ahead
+    done["diff"] = query.diff(original, new) if has_like_values else None
 
     def show(done: dict[str, Any]) -> None:
         print(f"Table {into} has {done['applied']:,} transitions, learned {_passes(done)}.")

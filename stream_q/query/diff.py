@@ -10,7 +10,7 @@ from stream_q.core.bins import Measured
 from stream_q.core.errors import UsageError
 from stream_q.core.labels import Label
 from stream_q.core.policy import best_actions
-from stream_q.query.table import TableAt
+from stream_q.query.table import TableAt, demand_values
 from stream_q.store import database, moments
 
 
@@ -33,6 +33,7 @@ def diff(a: TableAt, b: TableAt, limit: int = 10) -> dict[str, Any]:
     """The states whose best action differs, most visited first, and the largest value changes."""
     if limit < 0:
         raise UsageError("The limit must be at least 0.")
+    demand_values(a.settings)
     if not a.is_like(b):
         raise UsageError(
             f"Tables {a.name!r} and {b.name!r} have different bins, or only one is a model, so "

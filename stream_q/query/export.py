@@ -15,7 +15,7 @@ from stream_q.core.labels import printable
 from stream_q.core.transitions import Transition, to_transitions
 from stream_q.files import c_header, tables
 from stream_q.files import logs_out as logs
-from stream_q.query.table import TableAt
+from stream_q.query.table import TableAt, demand_values
 from stream_q.store import database, journal, labels, lineage, moments
 from stream_q.store.database import Stored
 from stream_q.store.moments import When
@@ -48,6 +48,7 @@ def export(
         with _written(output) as file, _harmless(file) as out:
             if not transitions:
                 found = TableAt(stored, moment)
+                demand_values(found.settings)
                 whole = tables.Export(
                     found.states, found.q, found.visits, found.applied, found.settings
                 )

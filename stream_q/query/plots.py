@@ -21,7 +21,7 @@ from stream_q.core.labels import Label, order, printable, spell
 from stream_q.query.binmap import BinMap, bin_map
 from stream_q.query.curves import Curves, Rewards, curves, rewards
 from stream_q.query.layout import GridLayout, layout
-from stream_q.query.table import TableAt, open_table
+from stream_q.query.table import TableAt, demand_values, open_table
 from stream_q.store.moments import When
 
 KINDS = ("overview", "curves", "policy", "heatmap")
@@ -64,6 +64,10 @@ def plot(
     if len(tables) > _MOST_TABLES:
         raise UsageError(f"Compare at most {_MOST_TABLES} tables at a time.")
     opened = [open_table(data, name, at) for name in tables]
+    if kind == "overview" and any(each.settings.plans_ahead for each in opened):
+        kind = "curves"
+    for each in opened if kind != "curves" else ():
+        demand_values(each.settings)
     subjects = [
         _Subject(
             t, curves(data, t.name, t.applied), layout(t, grid), rewards(data, t.name, t.applied)

@@ -34,13 +34,17 @@ def open_table(
         return TableAt(stored, moments.resolve(stored, at))
 
 
-def find_state(lines: bytes, state: object, settings: Settings) -> tuple[Label, Situation]:
-    """The label that a user means, and what a method needs to know of it."""
+def demand_values(settings: Settings) -> None:
     if settings.plans_ahead:
         raise UsageError(
-            "This controller plans ahead, so its best action depends on the time and the "
-            "forecasts. `stream-q status` shows its plan."
+            "This controller plans ahead, so it has no table of values: its best action depends "
+            "on the time and the forecasts. `stream-q status` shows its plan."
         )
+
+
+def find_state(lines: bytes, state: object, settings: Settings) -> tuple[Label, Situation]:
+    """The label that a user means, and what a method needs to know of it."""
+    demand_values(settings)
     is_text = isinstance(state, str) and not settings.interpolates
     if is_text and (number := labels.find(lines, str(state))) is not None:
         return str(state), Situation(number)

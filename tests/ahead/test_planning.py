@@ -1,13 +1,12 @@
 """Controllers that plan ahead, in the simulated house."""
 
 import math
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import pytest
 
 from examples.house import write_history
 from stream_q import query
-from stream_q.core.errors import UsageError
 from stream_q.simulator.house import DAY, START, TICK, House, under_thermostat
 from tests.support.plant import living, planning, plant
 from tests.support.processes import ROOT, run, run_json
@@ -36,8 +35,11 @@ def test_from_a_cold_start_it_saves_within_the_band_and_says_why(data):
     shown = run("status", *CONFIG, "--data", data).stdout
     assert "plans ahead" in shown
     assert "in the next day" in shown
-    with pytest.raises(UsageError, match="shows its plan"):
-        query.best(data, "temp=21", "living")
+
+
+@pytest.mark.parametrize("command", ["best 21", "show", "export", "diff 1 2"])
+def test_a_question_about_values_is_sent_to_the_plan(trained, command):
+    assert "shows its plan" in run(*command.split(), *CONFIG, "--data", trained, code=2).stderr
 
 
 def test_a_warm_start_plans_from_its_first_hour_and_runs_repeat(trained, tmp_path):
@@ -69,9 +71,7 @@ def test_the_plan_keeps_holds_and_longest_runs(trained):
         running.run(House(0), 0.3)
     plan = next(each.plan for each in reversed(running.decisions) if each.by == "policy")
     starts = [next(run) for _, run in groupby(plan, lambda entry: entry["action"])]
-    spells = [
-        (a["action"], b["time"] - a["time"]) for a, b in zip(starts, starts[1:], strict=False)
-    ]
+    spells = [(a["action"], b["time"] - a["time"]) for a, b in pairwise(starts)]
     assert max(seconds for action, seconds in spells if action == "ON") <= 3600
     assert sorted(seconds for _, seconds in spells)[len(spells) // 4] >= 2400
 

@@ -11,7 +11,7 @@ from stream_q.simulator.house import House
 from stream_q.store.database import FILE
 from tests.support import tank
 from tests.support.offline import offline
-from tests.support.plant import living, plant
+from tests.support.plant import living, planning, plant
 from tests.support.processes import STREAM_Q, run
 from tests.support.reference import stream
 
@@ -219,6 +219,16 @@ def test_a_controller_shows_its_time_line_its_days_and_a_verdict(page, visit, da
     assert [trace["name"] for trace in traces(page, "days")] == ["policy", "baseline"]
     page.click("#states button")
     shows(page, "#expectation", "it expects")
+
+
+def test_a_controller_that_plans_ahead_shows_its_plan_and_savings(page, visit, data):
+    with plant(data, planning()) as running:
+        running.run(House(), 3.1)
+    visit()
+    shows(page, "#verdict", "it would have saved")
+    shows(page, "#saved", " to ")
+    assert "the plan" in {trace["name"] for trace in traces(page, "timeline")}
+    assert page.is_hidden("#states-card")
 
 
 def test_a_large_grid_has_a_key_and_a_list_and_scrolling_it_selects_nothing(page, visit, data):

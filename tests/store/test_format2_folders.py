@@ -138,12 +138,14 @@ def test_the_config_in_its_guide_runs_unedited(release, data):
     guide = (release.folder / "docs/equipment.md").read_text()
     table = tomllib.loads(guide.split("```toml")[1].split("```")[0])["tables"]["living"]
     with plant(data, table, START + 2) as running:
-        house = House()
+        house, costs = House(), []
         running.set_mode("auto")
         for _ in range(48):
+            costs.append(house.cost)
             commands = running.say(*house.messages())
             running.say(*map(house.switch, commands))
             house.advance(300)
             running.now += 300
     assert (applied(data, "living"), house.share_in_band) == (23, 1)
-    assert query.rewards(data, "living").reward.sum() == pytest.approx(-house.cost, abs=0.07)
+    # The last step ends just before the meter's message of tick 46.
+    assert query.rewards(data, "living").reward.sum() == pytest.approx(-costs[45], abs=0.002)

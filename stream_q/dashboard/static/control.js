@@ -19,7 +19,10 @@ export function timeline(found, standing, actions) {
   const steps = (points, y) => ({ x: points.map(([time]) => local(time)), y: points.map(([, value]) => y(value)), line: { shape: "hv", width: 1.3, color: colour("soft") }, showlegend: false });
   const inputs = Object.entries(found.readings).slice(0, MOST_INPUTS), rows = inputs.length + 1;
   const word = (value) => (typeof value === "number" ? value : name(value));
+  const plan = standing?.plan ?? [];
+  const planned = (y, yaxis) => ({ x: plan.map(({ time }) => local(time)), y: plan.map(y), yaxis, name: "the plan", showlegend: yaxis === "y", line: { shape: "hv", width: 1.3, dash: "dot", color: colour("c0") }, mode: "lines" });
   const traces = [
+    ...(plan.length ? [planned(({ action }) => name(action), "y"), ...inputs.map(([input], index) => planned(({ readings }) => readings[input], `y${index + 2}`))] : []),
     { ...steps(found.did, name), name: "the device" },
     ...Object.keys(COLOURS).map((by) => {
       const own = found.decisions.filter((decision) => decision.by === by);

@@ -23,9 +23,10 @@ export function health(s) {
     : [["step-reward", "Reward per step", figure(s.avg_step_reward)]];
   const rule = [["error", "TD error", figure(s.td_error)], ["changing", "Policy changing", share(s.policy_change)]];
   const control = s.control ? [["mode", "Mode", s.control.mode], ["daily", "Reward per day", figure(s.control.reward_per_day)]] : [];
-  const isModel = s.method === "model";
+  const isModel = s.method === "model", savings = s.control?.savings;
   const tiles = [
     ...control,
+    ...(savings ? [["saved", `Saved in ${savings.days.toFixed(1)} days`, [savings.low, savings.high].map((end) => figure(Number(end.toPrecision(2)))).join(" to ")]] : []),
     ["applied", "Transitions", count(s.applied)],
     ...(isModel ? [] : [["known", "States", count(s.states)]]),
     ...rewards,

@@ -40,6 +40,7 @@ export async function load(chosen) {
     health.folder(status);
     health.health(status);
     $("timeline-card").hidden = $("days-card").hidden = !timeline;
+    $("evidence-card").hidden = $("states-card").hidden = status.plans_ahead;
     if (timeline) control.timeline(timeline, at === null ? status.control : null, status.actions);
     if (parts) drawParts(parts, state);
     health.advice(status, landmarks);
