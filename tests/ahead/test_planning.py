@@ -7,7 +7,9 @@ import pytest
 
 from examples.house import write_history
 from stream_q import query
+from stream_q.engine.envelopes import ThinkingTime
 from stream_q.simulator.house import DAY, START, TICK, House, under_thermostat
+from stream_q.store.commit import Position
 from tests.support.plant import living, planning, plant
 from tests.support.processes import ROOT, run, run_json
 
@@ -52,6 +54,16 @@ def test_a_warm_start_plans_from_its_first_hour_and_runs_repeat(trained, tmp_pat
         found.append([(each.action, each.reason) for each in running.decisions[1:]])
     assert "policy" in {each.by for each in running.decisions[:12]}
     assert found[0] == found[1]
+
+
+def test_by_the_wall_clock_the_baseline_decides_until_spare_time_has_made_a_plan(trained):
+    with plant(trained, planning(clock=None), START + 2) as running:
+        running.say(*House().messages())
+        assert running.decisions[-1].reason == "the plan is not ready"
+        for _ in range(500):
+            running.engine.process([ThinkingTime(running.now, "living")], Position())
+        running.wait(600)
+        assert running.decisions[-1].plan
 
 
 def test_a_limit_that_comes_with_the_hour_is_met_in_time(trained):

@@ -6,8 +6,9 @@ from itertools import pairwise
 import pytest
 
 from stream_q import query
-from stream_q.control.choice import Chooser, Pick
+from stream_q.control.choice import Chooser, Pick, StateValues
 from stream_q.control.turns import TrialBlock, compare
+from stream_q.core.settings import Settings
 from stream_q.simulator.house import CLOCK, PRICE, SENSOR, House, under_thermostat
 from tests.support.plant import living, plant
 
@@ -72,3 +73,10 @@ def test_what_a_block_inherits_from_the_other_side_is_not_counted():
     inherited = [0, *((a != b) * (1 if b == "policy" else -1) for a, b in pairwise(turns))]
     blocks = [TrialBlock(n, turns[n], True, 1, [inherited[n]]) for n in range(12)]
     assert compare(blocks, 1).lead == 0
+
+
+@pytest.mark.parametrize(("error", "chosen"), [(0.1, 1), (1.0, 0)])
+def test_it_leaves_the_baseline_only_for_a_gain_beyond_its_doubt(error, chosen):
+    values = StateValues([0.0, 0.5], [50, 50], 1.0, errors=[error, error])
+    pick = Chooser(Settings()).pick(values, 0, may_explore=False, has_choice=True)
+    assert pick == Pick(chosen)
