@@ -201,10 +201,11 @@ def rooms(bench: Bench) -> None:
     """By the wall clock, after a day of history, while their first plans are being made."""
     table, plant = LightRoom().config(), LightRoom(0, bench.year)
     table["control"] |= {"every": "1m", "output": "{room}/command"}
+    table["inputs"]["bought"]["stale"] = "never"  # it reports less often than the steps
     del table["control"]["clock"]
     tables = {"{room}": table | {"room": [f"room{number}" for number in range(ROOMS)]}}
     history = bench.folder / "history.csv"
-    _write_history(plant, 1.1, history, shift=round(time.time() - 1.2 * DAY - plant.time))
+    _write_history(plant, 1.3, history, shift=round(time.time() - 1.4 * DAY - plant.time))
     for room, own in expanded(tables).items():
         with open_log(history, Dialect(), None) as log:
             import_history(bench.data, room, [log], own, skip_bad=False)

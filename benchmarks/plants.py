@@ -340,8 +340,10 @@ def hindsight(plant: Plant, days: float, ends_with: float) -> float:
             costs = (
                 costs + bought * plant.price(now) - 0.07 * sold + 0.05 * breach * 2 / (high - low)
             )
+        is_near = breach <= breach.min() + 0.05 * (high - low)
+        states, costs = states[:, is_near], costs[is_near]
         keys = np.round(states[0] / (high - low) * 24) * 1e4 + np.round(
-            plant.store(states) / (high - low) * 150
+            plant.store(states) / (high - low) * 100
         )
         order = np.lexsort((costs, keys))
         kept = order[np.append(True, np.diff(keys[order]) != 0)]

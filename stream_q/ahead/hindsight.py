@@ -29,8 +29,9 @@ FIRST_SECONDS = 0.98 * DAY  # that a model needs
 _SHORTEST_STEP = 600
 _HORIZON = 2.5 * DAY
 _Z_SCORE = 1.645
-# The share of the draws that may gain less, than what share of the baseline's reward.
-_CAUTION, _STORES_CAUTION = (0.4, 0.0), (0.1, 0.03)
+# The share of the draws that may gain less, than what share of the baseline's reward. A store's
+# model errs by much more than its draws show, since it has seen little of the other modes.
+_CAUTION, _STORES_CAUTION = (0.4, 0.0), (0.1, 0.2)
 # What no draw shows, as shares of a saving, the baseline's reward, and the reward's surprises.
 _MISFITS = (0.15, 0.01, 0.75)
 _REPLAYED_DAYS, _REPLANNED_AFTER = 14, 8 * 3600
