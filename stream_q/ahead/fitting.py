@@ -78,11 +78,7 @@ class _Data:
             np.column_stack(list(map(side, program.affects))) for side in (past.before, past.after)
         )
         self.flow_names = [name for name in _reward_quantities(program) if self._is_caused(name)]
-        self.flows = (
-            np.array([np.nan_to_num(past.after(name)) for name in self.flow_names])
-            .reshape(-1, past.size)
-            .T
-        )
+        self.flows = past.flows(self.flow_names)
         self.drive_unit = float(np.abs(self.flows[:, :1]).max(initial=0.0)) or 1.0
         numbers = np.linspace(0, 1, self.shares.shape[1])
         self.drive = (

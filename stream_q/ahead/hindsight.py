@@ -74,14 +74,14 @@ def weighed(found: Schedule, state: Floats, phase: int) -> Steps[tuple[Course, b
 def surprises(program: Program, fit: Fit, past: Past) -> Floats:
     """By step, draw and target: what happened beyond what each draw expected."""
     plant = fit.plant
-    real = [np.nan_to_num(past.after(name)) for name in plant.flows]
-    real += [past.after(name) - past.before(name) for name in program.affects]
+    changes = [past.after(name) - past.before(name) for name in program.affects]
+    real = np.column_stack((past.flows(plant.flows), *changes))
     weights, shares = (
         plant.through(outlook.as_it_was(program, past), slice(None)),
         past.shares(plant.terms.actions),
     )
     expected = plant.targets(fit.states[:-1, None, None], shares[:, None, None], weights)[:, :, 0]
-    found: Floats = np.column_stack(real)[:, None] - expected
+    found: Floats = real[:, None] - expected
     return found
 
 
@@ -161,11 +161,7 @@ def prediction_errors(program: Program, fit: Fit, later: Past) -> tuple[Floats, 
     """
     plant, shares = fit.plant, later.shares(fit.plant.terms.actions)
     real = np.column_stack([later.after(name) for name in program.affects])
-    flows = (
-        np.nan_to_num(np.array([later.after(name) for name in plant.flows]))
-        .reshape(-1, later.size)
-        .T
-    )
+    flows = later.flows(plant.flows)
     known = [fit.states[-1]]
     for readings, drive in zip(real, plant.drive(flows, shares), strict=True):
         known.append(plant.moved(known[-1], readings, drive, 1))
@@ -192,11 +188,7 @@ def stored(found: Schedule, states: Floats) -> Floats:
 
 def _unexplained(found: Schedule, fit: Fit, past: Past, was: Outlook, beyond: Floats) -> float:
     """How much of these steps' rewards the model did not expect."""
-    flows = (
-        np.nan_to_num(np.array([past.after(name) for name in fit.plant.flows]))
-        .reshape(-1, past.size)
-        .T
-    )
+    flows = past.flows(fit.plant.flows)
     outcomes = (
         Outcome(fit.states[None, 1:], each[None])
         for each in (flows, flows - beyond[:, 0, : flows.shape[1]])

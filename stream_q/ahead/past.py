@@ -35,15 +35,16 @@ class Past(NamedTuple):
         """At which the steps began."""
         return self.before(recorded.TIME)
 
-    @property
-    def follows(self) -> np.typing.NDArray[np.bool_]:
-        return np.append(False, self.times[1:] == self.after(recorded.TIME)[:-1])
-
     def before(self, name: str) -> Floats:
         return self.numbers[:, 0, self.names.index(name)]
 
     def after(self, name: str) -> Floats:
         return self.numbers[:, 1, self.names.index(name)]
+
+    def flows(self, names: Sequence[str]) -> Floats:
+        """By step and name. One that is missing counts as 0."""
+        found: Floats = np.nan_to_num(np.array([self.after(name) for name in names]))
+        return found.reshape(-1, self.size).T
 
     def shares(self, actions: int) -> Floats:
         found = self.numbers[:, 1, -actions:]

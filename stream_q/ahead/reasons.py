@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 
 from stream_q.ahead.schedule import Schedule
+from stream_q.control.arrays import is_true
 from stream_q.control.program import Program
 from stream_q.core.labels import spell
 from stream_q.methods.outcomes import Floats
@@ -59,5 +60,5 @@ def _limit_ahead(
     stop = int(np.searchsorted(schedule.outlook.times, soon.times[0] + _SOON))
     sensed = stakes.sensed(state, schedule.outlook.at(slice(slot, stop)), np.array(cheapest))
     return next(
-        (when.text for when in stakes.limits if np.any(np.abs(when.formula(sensed)) > 0)), None
+        (when.text for when in stakes.limits if np.any(is_true(when.formula(sensed)))), None
     )

@@ -9,9 +9,8 @@ from stream_q.ahead.plant import Outcome, Plant
 from stream_q.ahead.terms import SLOW
 from stream_q.control.arrays import Numbers, code, is_true
 from stream_q.control.program import Program
+from stream_q.methods.model.kernels import Flags
 from stream_q.methods.outcomes import Floats, Integers
-
-Flags = np.typing.NDArray[np.bool_]
 
 
 class Stakes:
