@@ -316,6 +316,71 @@ class Battery(Plant):
         return 2 if self.rank(16) < 0.15 else 0
 
 
+class StoneRoom(Plant):
+    """A water radiator between thick walls, with a south window and real prices."""
+
+    start = (21.0, 35.0, 20.8)
+
+    def physics(self, state: Array, action: Any, time: float) -> tuple[Array, Any, Any]:
+        air, water, walls = state
+        given, stored = 16 * np.maximum(water - air, 0) ** 1.35, 1100 * (air - walls)
+        outside, sun = self.hourly("outside", time), 200 * self.hourly("solar", time)
+        flows = (
+            given + self._gains(time) - stored - 35 * (air - outside),
+            3500 * action * (water < 75) - given,
+            stored + sun - 30 * (walls - outside),
+        )
+        moved = state + TICK * np.array(flows) / np.array([[2.5e6], [3e5], [30e6]])
+        return moved, 3.5 * action * (water < 75) / 12, 0
+
+    def by_hand(self) -> int:
+        return int(self.rank(16) < 0.25 and self.reading < 21.5)
+
+
+class SmallTank(Tank):
+    """200 litres in ten layers, from spring to autumn. The sensor is halfway up."""
+
+    start = (56.0,) * 10
+    limits = (("x >= 68", "OFF"), ("x <= 42", "ON"))
+
+    def __post_init__(self) -> None:
+        self.first_day, self.step = (100, 140, 180, 220, 260)[self.seed % 5], 0.5
+        super().__post_init__()
+
+    def physics(self, state: Array, action: Any, time: float) -> tuple[Array, Any, Any]:
+        order = [4, 1, 2, 3, 0, 5, 6, 7, 8, 9]  # from the top; its own inverse
+        layers, luck = state[order], self.luck[self._tick(time)]
+        chance = 12 * self._USE[int(time % DAY // HOUR) - 1] / 12
+        litres = (luck < chance) * (2 + 18 * luck / (chance + 1e-9))
+        layers = layers + (np.vstack((layers[1:], 0 * layers[:1] + 12)) - layers) * litres / 20
+        layers = layers - (layers - 20) * 0.14 * TICK / 83.6e3
+        layers[-1] += 2000 * action * TICK / 83.6e3
+        for _ in range(4):
+            for upper in range(8, -1, -1):
+                mixed = np.maximum(layers[upper + 1] - layers[upper], 0) / 2
+                layers[upper], layers[upper + 1] = layers[upper] + mixed, layers[upper + 1] - mixed
+        return layers[order], 2 * action / 12, 0
+
+    def limited(self, action: int) -> int:
+        return 0 if self.reading >= 68 else 1 if self.reading <= 42 else action
+
+    def by_hand(self) -> int:
+        return int(self.rank(12) < 0.2 and self.reading < 62)
+
+
+class SmallBattery(Battery):
+    """6 kWh with a reserve and a standby loss, in a home that uses more and has less sun."""
+
+    def physics(self, state: Array, action: Any, time: float) -> tuple[Array, Any, Any]:
+        net = 1.3 * self.hourly("load", time) - 0.6 * self.hourly("solar", time)
+        net += 1.5 * (self.luck[self._tick(time) // 3] < 0.08)
+        wanted = np.choose(action, (-net, 0.0, 2.0)).clip(-2.5, 2)
+        kept = np.where(wanted > 0, 0.96, 1 / 0.92)
+        charge = (state[0] + wanted * kept * 100 / 6 / 12).clip(10, 100)
+        grid = (net + 0.02) / 12 + (charge - state[0]) * 0.06 / kept
+        return charge[None], np.maximum(grid, 0), np.maximum(-grid, 0)
+
+
 def run_by(plant: Plant, rule: str, days: float) -> Plant:
     """As a controller would: the rule every ten minutes, and the limits at every reading."""
     for _ in range(round(days * DAY / TICK)):

@@ -10,6 +10,7 @@ from stream_q.methods.chain import Steps
 from stream_q.methods.outcomes import Floats, Integers
 
 POLICY, BASELINE = 0, 1  # places along a course's axis of choosers
+BOTH = np.array([True, False])  # whether each of them follows the plan
 
 
 class Course(NamedTuple):

@@ -1,5 +1,6 @@
 """Learning a plant from its recorded steps."""
 
+import math
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -8,9 +9,10 @@ import numpy as np
 
 from stream_q.ahead import bayes, outlook
 from stream_q.ahead.bayes import Posterior, Sums
+from stream_q.ahead.memory import Averages, Memory, Shortfall, accumulated
 from stream_q.ahead.past import Past
-from stream_q.ahead.plant import Memory, Plant
-from stream_q.ahead.terms import OF_AVERAGES, Group, Pairs, Terms
+from stream_q.ahead.plant import Plant
+from stream_q.ahead.terms import OF_MEMORY, Group, Pairs, Terms
 from stream_q.control.program import Program
 from stream_q.core.kinds import DAY
 from stream_q.methods.chain import Steps
@@ -18,8 +20,8 @@ from stream_q.methods.outcomes import Floats, Integers
 
 DRAWS = 12
 _HOUR = 3600
-_SLOW_HOURS, _LAG_HOURS = (2, 5, 10, 20, 40), (0.1, 0.2, 0.5, 1.5, 4)
-_USUAL_SLOW = 10 * _HOUR
+_HOURS = {"lag": (0.1, 0.2, 0.5, 1.5, 4), "slow": (2, 5, 10, 20, 40)}
+_USUAL = Averages(10 * _HOUR, 0.2 * _HOUR)
 # The log evidence of each step that another needs. A short one would never be put to the test.
 _SLOW_DOUBT = 0.1
 _ROUNDINGS, _SPELLS = (0.0, 0.3, 0.55, 0.75, 0.88, 0.95), (0.0, 0.6, 0.9)
@@ -30,6 +32,7 @@ _CAUSED = 0.5  # of an input's variance that the actions must explain, for it to
 _PILED = 0.03  # of the steps, at a reading's extreme, make that a wall
 _BY_THE_HOUR = (Group.ACTION_DAILY, Group.CURVE_DAILY)
 _BELL_CURVE = 6.0  # times the median surprise, within which plain noise stays
+_BY_THE_DAY = [Group.LEVEL, Group.OUTSIDE]
 _ROUNDS, _FURTHER_ROUNDS = 12, 2
 
 
@@ -46,16 +49,16 @@ class Colour(NamedTuple):
     def whitened(self, rows: Floats) -> Floats:
         news = rows.copy()
         news[1:] -= self.spell * rows[:-1]
-        return _accumulated(news, np.float64(self.rounding))
+        return accumulated(news, np.float64(self.rounding))
 
 
 # Rare large jumps, such as draws from a tank, mislead the evidence. Sums over hours still give the
 # balance between what goes in and what goes out.
-_LONG_RUN, _JUMPY = Colour(0.9, 0.0), 0.03
+_LONG_RUN, _JUMPY = Colour(0.95, 0.0), 0.03
 
 
 class Form(NamedTuple):
-    memory: Memory = Memory(_USUAL_SLOW, 0.2 * _HOUR)
+    memory: Memory = _USUAL
     colour: Colour = Colour()
 
 
@@ -77,6 +80,7 @@ class _Data:
         self.before, self.after = (
             np.column_stack(list(map(side, program.affects))) for side in (past.before, past.after)
         )
+        self.rises = (self.after - self.before)[:, 0]
         self.flow_names = [name for name in _reward_quantities(program) if self._is_caused(name)]
         self.flows = past.flows(self.flow_names)
         self.drive_unit = float(np.abs(self.flows[:, :1]).max(initial=0.0)) or 1.0
@@ -121,21 +125,23 @@ class _Data:
         ]
         return bool(misses[1] < (1 - _CAUSED) * misses[0] - 1e-9 * np.var(values))
 
+    def shortfall(self) -> Shortfall | None:
+        if self.terms.actions > 2:
+            return None
+        return Shortfall.of(self.rises, self.drive, self.every, self.resolution[0])
+
     def states(self, memory: Memory) -> Floats:
         """Before each step, and after the last."""
-        inputs, kept = (
-            np.column_stack((self.before[:, 0], self.drive)),
-            np.exp(-self.every / np.array(memory)),
-        )
-        first = inputs[: round(DAY / self.every)].mean(axis=0)
-        averages = _accumulated(np.vstack((first, (1 - kept) * inputs)), kept)
-        return np.hstack((np.vstack((self.before, self.after[-1:])), averages))
+        readings = np.vstack((self.before, self.after[-1:]))
+        return np.hstack((readings, memory.along(readings[:, 0], self.drive, self.every)))
 
-    def rows(self, states: Floats, pairs: Pairs) -> Floats:
+    def rows(self, memory: Memory, pairs: Pairs) -> Floats:
         """The features, and after them the targets."""
-        of_state = np.column_stack(
-            (self.terms.of_state(states[:-1], self.shares), self.expected_drive)
-        )
+        states = self.states(memory)[:-1]
+        shown = memory.shown(states, self.expected_drive, self.every)
+        if isinstance(memory, Shortfall):  # afterwards it is plain to see when the drive showed
+            shown = self.drive * memory.is_made_up(self.rises, self.every)
+        of_state = np.column_stack((self.terms.of_state(memory, states, self.shares), shown))
         return np.hstack(
             (of_state[:, pairs.of_state] * self.of_time[:, pairs.of_time], self.targets)
         )
@@ -180,23 +186,22 @@ def fitted(program: Program, past: Past, earlier: Fit | None = None) -> Steps[Fi
             yield size**3
 
     if flows:
-        is_own = ~np.isin(pairs.of_state, (*OF_AVERAGES, pairs.of_state.max()))
+        is_own = ~np.isin(pairs.of_state, (*OF_MEMORY, pairs.of_state.max()))
         own = pairs.only(is_own & (data.is_store | ~np.isin(pairs.groups, _BY_THE_HOUR)))
-        rows = data.rows(data.states(form.memory), own)
+        rows = data.rows(form.memory, own)
         yield from learn(range(flows), own, rows, rows, _FLOW_WEIGHT)
         data.expected_drive = data.drive - misses[:, 0] * data.units[0] / data.drive_unit
-    pairs = pairs.only(~np.isin(pairs.groups, data.needless))
+    is_jumpy = bool(
+        earlier and earlier.plant.jumps[0] - data.resolution[0] > _JUMPY * data.terms.spans[0]
+    )
     if not is_fresh:
-        is_jumpy = bool(
-            earlier and earlier.plant.jumps[0] - data.resolution[0] > _JUMPY * data.terms.spans[0]
-        )
         form = yield from _form(
-            data,
-            pairs,
-            form._replace(colour=_LONG_RUN) if is_jumpy else form,
-            keeps_colour=is_jumpy,
+            data, pairs.only(~np.isin(pairs.groups, data.needless)), form, is_jumpy=is_jumpy
         )
-    rows = data.rows(states := data.states(form.memory), pairs)
+    # A day's draws say nothing of the next day's.
+    has_draws = is_jumpy or isinstance(form.memory, Shortfall)
+    pairs = pairs.only(~np.isin(pairs.groups, data.needless + _BY_THE_DAY * has_draws))
+    rows, states = data.rows(form.memory, pairs), data.states(form.memory)
     yield from learn(range(flows, len(data.units)), pairs, rows, form.colour.whitened(rows), 1.0)
     errors = (misses * data.units)[:, flows:]
     resolution = data.resolution
@@ -212,19 +217,10 @@ def fitted(program: Program, past: Past, earlier: Fit | None = None) -> Steps[Fi
         is_store=data.is_store,
         resolution=resolution,
         noise=_noise(data, errors, resolution),
-        jumps=_jumps(np.abs(_totals(errors, data.every, _HOUR / 2)), resolution),
+        jumps=_jumps(np.abs(_totals(errors, data.every, _HOUR / 2))),
         practice=data.shares.sum(axis=0),
     )
     return Fit(plant, states, posteriors, form, earlier.formed_at if earlier and is_fresh else now)
-
-
-def _accumulated(rows: Floats, kept: Floats | np.float64) -> Floats:
-    """Add to each row what is `kept` of the sum before it, in place, by doubling."""
-    shift = 1
-    while shift < len(rows) and kept.max() ** shift > 1e-6:
-        rows[shift:] += kept**shift * rows[:-shift]
-        shift *= 2
-    return rows
 
 
 def _sums(gram: Floats, size: int, target: int, rows: float) -> Sums:
@@ -257,45 +253,47 @@ def _draws(posterior: Posterior, seed: int) -> Floats:
     return draws
 
 
-def _form(data: _Data, pairs: Pairs, form: Form, *, keeps_colour: bool) -> Steps[Form]:
+def _form(data: _Data, pairs: Pairs, earlier: Form, *, is_jumpy: bool) -> Steps[Form]:
     """By the evidence for a plain model of the first reading, one choice at a time."""
     plain, first = pairs.only(pairs.groups <= Group.ACTION), len(data.flow_names)
-    size, rows = len(plain.groups), cache(lambda memory: data.rows(data.states(memory), plain))
+    size, rows = len(plain.groups), cache(lambda memory: data.rows(memory, plain))
     scores, start = dict[Form, float](), None
-    for choice in (_colours, _lags, _slows)[keeps_colour:] * 2:
-        for each in (other for other in choice(form) if other not in scores):
+
+    def best(forms: list[Form]) -> Steps[Form]:
+        nonlocal start
+        for each in (other for other in forms if other not in scores):
             white = each.colour.whitened(rows(each.memory))
             start = start and start._replace(priors=start.priors.clip(1e-4))
-            start = _posterior(
-                _sums(white.T @ white, size, size + first, len(white)),
-                plain.groups,
-                start,
-                is_flow=False,
-            )
-            # Two time constants can trade places. The plan needs the lag to be the shorter.
-            exchange = (
-                start.weights[plain.groups == Group.EXCHANGE][0]
-                * data.units[first]
-                / data.terms.spans[0]
-            )
-            is_swapped = exchange > -np.expm1(-data.every / each.memory.lag)
-            oddness = _SLOW_DOUBT * len(white) * np.log(each.memory.slow / _USUAL_SLOW) ** 2
-            scores[each] = start.log_evidence - oddness - 1e9 * is_swapped
+            sums = _sums(white.T @ white, size, size + first, len(white))
+            start = _posterior(sums, plain.groups, start, is_flow=False)
+            exchange = start.weights[plain.groups == Group.EXCHANGE][0] * data.units[first]
+            scores[each] = start.log_evidence - _oddness(data, each.memory, exchange)
             yield 20 * white.size
-        form = max(scores, key=scores.__getitem__)
-    return form
+        return max(forms, key=scores.__getitem__)
+
+    memory = earlier.memory if isinstance(earlier.memory, Averages) else _USUAL
+    for _ in range(2):
+        form = yield from best([Form(memory, Colour(*c)) for c in product(_ROUNDINGS, _SPELLS)])
+        colour = _LONG_RUN if is_jumpy else form.colour
+        for name, choices in _HOURS.items():
+            memories = [memory._replace(**{name: _HOUR * hours}) for hours in choices]
+            forms = [Form(each, colour) for each in memories]
+            memory = memories[forms.index((yield from best(forms)))]
+    if shortfall := data.shortfall():
+        rival = Form(shortfall, Colour(0.0, 0.0))
+        if (yield from best([*scores, rival])) is rival:
+            return rival
+    return Form(memory, colour)
 
 
-def _colours(form: Form) -> list[Form]:
-    return [form._replace(colour=Colour(*each)) for each in product(_ROUNDINGS, _SPELLS)]
-
-
-def _lags(form: Form) -> list[Form]:
-    return [form._replace(memory=form.memory._replace(lag=_HOUR * h)) for h in _LAG_HOURS]
-
-
-def _slows(form: Form) -> list[Form]:
-    return [form._replace(memory=form.memory._replace(slow=_HOUR * h)) for h in _SLOW_HOURS]
+def _oddness(data: _Data, memory: Memory, exchange: float) -> float:
+    """What counts against a memory, in log evidence."""
+    if isinstance(memory, Shortfall):  # its fit is told in which steps the drive showed
+        return math.log(2) * float(np.sum(data.drive > 0))
+    # Two time constants can trade places. The plan needs the lag to be the shorter.
+    if exchange / data.terms.spans[0] > -np.expm1(-data.every / memory.lag):
+        return 1e9
+    return _SLOW_DOUBT * data.past.size * math.log(memory.slow / _USUAL.slow) ** 2
 
 
 def _reward_quantities(program: Program) -> list[str]:
@@ -351,9 +349,9 @@ def _totals(misses: Floats, every: float, seconds: float) -> Floats:
     return totals
 
 
-def _jumps(surprises: Floats, resolution: Floats) -> Floats:
+def _jumps(surprises: Floats) -> Floats:
     usual, rare = np.quantile(surprises, (0.5, 0.995), axis=0)
-    jumps: Floats = np.maximum(rare - _BELL_CURVE * usual, 0) + resolution / 4
+    jumps: Floats = np.maximum(rare - _BELL_CURVE * usual, 0)
     return jumps
 
 

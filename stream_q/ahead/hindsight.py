@@ -1,22 +1,20 @@
-"""What a plan gains over the baseline: in the day ahead, and on days that really happened.
+"""What a plan gained, or would have gained, over the baseline on days that really happened.
 
 Each figure is worked out in every plant that the data allows, which gives its doubt.
 """
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_q.ahead import course, outlook, schedule
-from stream_q.ahead.course import BASELINE, POLICY, Course
+from stream_q.ahead import course, outlook, prospect
+from stream_q.ahead.course import BASELINE, BOTH, POLICY
 from stream_q.ahead.fitting import DRAWS, Fit
 from stream_q.ahead.outlook import Outlook
 from stream_q.ahead.past import Past
 from stream_q.ahead.plant import Outcome
 from stream_q.ahead.schedule import Schedule
-from stream_q.ahead.terms import SLOW
-from stream_q.control.logic import Values
 from stream_q.control.orders import Savings
 from stream_q.control.program import Program
 from stream_q.core import recorded
@@ -25,50 +23,23 @@ from stream_q.core.signals import Forecast
 from stream_q.methods.chain import Steps
 from stream_q.methods.outcomes import Floats
 
-FIRST_SECONDS = 0.98 * DAY  # that a model needs
-_SHORTEST_STEP = 600
-_HORIZON = 2.5 * DAY
 _Z_SCORE = 1.645
-# The share of the draws that may gain less, than what share of the baseline's reward. A store's
-# model errs by much more than its draws show, since it has seen little of the other modes.
-_CAUTION, _STORES_CAUTION = (0.4, 0.0), (0.1, 0.2)
 # What no draw shows, as shares of a saving, the baseline's reward, and the reward's surprises.
 _MISFITS = (0.15, 0.01, 0.75)
 _REPLAYED_DAYS, _REPLANNED_AFTER = 14, 8 * 3600
-_PREDICTED_SECONDS = 3 * 3600
-BOTH = np.array([True, False])  # whether `POLICY` and `BASELINE` follow the plan
 
 
-def planned(
-    program: Program,
-    fit: Fit,
-    past: Past,
-    now: float,
-    values: Values,
-    forecasts: Mapping[str, Forecast],
-) -> Steps[Schedule]:
-    every = fit.plant.every
-    steps = math.ceil(_SHORTEST_STEP / every)
-    start = program.step_end(now + every / 2) - every
-    times = start + steps * every * np.arange(round(_HORIZON / (steps * every)))
-    expected = outlook.expected(program, past, times, values, forecasts)
-    yield 500 * past.size
-    return (yield from schedule.solved(program, fit, expected, steps))
+class Stretch(NamedTuple):
+    """Steps that were replayed under one plan."""
+
+    rows: slice
+    schedule: Schedule
+    is_trusted: bool
 
 
-def weighed(found: Schedule, state: Floats, phase: int) -> Steps[tuple[Course, bool]]:
-    """The next day under the plan and the baseline, and whether the gain exceeds its doubt."""
-    count = min(round(DAY / (found.steps * found.plant.every)), len(found.outlook.times) - 1)
-    states, phases = np.tile(state, (DRAWS + 1, 2, 1)), np.full((DRAWS + 1, 2), phase)
-    day = yield from course.run(found, found.outlook.part(slice(count)), states, phases, BOTH)
-    nodes, shares = found.lattice.around(day.states[1:])
-    breaches = (found.breaches[np.arange(count)[:, None, None], nodes] * shares).sum(axis=(0, 1))
-    totals = day.rewards.sum(axis=0) - breaches + found.value(count, day.states[-1])
-    gains = totals[:, POLICY] - totals[:, BASELINE]
-    unlucky, least = _STORES_CAUTION if found.plant.is_store else _CAUTION
-    return day, bool(
-        np.quantile(gains, unlucky) > least * np.abs(day.rewards[:, 0, BASELINE]).sum()
-    )
+class Replay(NamedTuple):
+    stretches: list[Stretch]
+    savings: Savings
 
 
 def surprises(program: Program, fit: Fit, past: Past) -> Floats:
@@ -107,7 +78,8 @@ def saved(
     was = outlook.as_it_was(program, own)
     beyond = surprises(program, fit, own)
     run = yield from course.run(found, was, states, phases, BOTH[1:], beyond)
-    left_over = stored(found, fit.states[-1]) - stored(found, run.states[-1, :, 0])
+    now = found.outlook.times[0]
+    left_over = found.stored(now, fit.states[-1]) - found.stored(now, run.states[-1, :, 0])
     baseline = run.rewards[:, :, 0].sum(axis=0)
     return _savings(
         own.rewards.sum() + left_over - baseline,
@@ -120,26 +92,40 @@ def saved(
 def would_have_saved(
     program: Program, fit: Fit, past: Past, forecasts: Sequence[Forecast]
 ) -> Steps[Savings]:
-    """On the last days, with their real disturbances, and knowing only what was known then."""
-    every = fit.plant.every
-    first = max(past.size - round(_REPLAYED_DAYS * DAY / every), round(DAY / every))
+    """On the last days."""
+    per_day = DAY / fit.plant.every
+    rows = slice(max(past.size - round(_REPLAYED_DAYS * per_day), round(per_day)), past.size)
+    return (yield from replayed(program, fit, past, forecasts, rows)).savings
+
+
+def replayed(
+    program: Program, fit: Fit, past: Past, forecasts: Sequence[Forecast], whole: slice
+) -> Steps[Replay]:
+    """Plan and baseline, each alone, with the real disturbances and only what was known then."""
     was, beyond = outlook.as_it_was(program, past), surprises(program, fit, past)
-    states, totals = np.tile(fit.states[first], (DRAWS + 1, 2, 1)), np.zeros((DRAWS + 1, 2))
-    phases = np.zeros((DRAWS + 1, 2), np.int64)
-    for start in range(first, past.size, length := round(_REPLANNED_AFTER / every)):
-        rows, now = slice(start, start + length), float(past.times[start])
+    states, totals = np.tile(fit.states[whole.start], (DRAWS + 1, 2, 1)), np.zeros((DRAWS + 1, 2))
+    phases, stretches = np.zeros((DRAWS + 1, 2), np.int64), []
+    for start in range(
+        whole.start, whole.stop, length := round(_REPLANNED_AFTER / fit.plant.every)
+    ):
+        rows, now = slice(start, min(start + length, whole.stop)), float(past.times[start])
         values = {name: float(each) for name, each in was.at(start).items()}
         known = _known_at(program, past, forecasts, now)
-        found = yield from planned(program, fit, past.only(slice(start)), now, values, known)
-        _, is_trusted = yield from weighed(found, states[0, POLICY], int(phases[0, POLICY]))
+        found = yield from prospect.planned(
+            program, fit, past.only(slice(start)), now, values, known
+        )
+        _, is_trusted = yield from prospect.weighed(
+            found, states[0, POLICY], int(phases[0, POLICY])
+        )
         run = yield from course.run(
             found, was.part(rows), states, phases, BOTH & is_trusted, beyond[rows]
         )
         states, phases, totals = run.states[-1], run.phases, totals + run.rewards.sum(axis=0)
-    gains = (totals + stored(found, states)) @ np.where(BOTH, 1, -1)
-    own, later = past.only(rows := slice(first, None)), fit._replace(states=fit.states[first:])
-    unexplained = _unexplained(found, later, own, was.part(rows), beyond[rows])
-    return _savings(gains, float(totals[0, BASELINE]), unexplained, own)
+        stretches.append(Stretch(rows, found, is_trusted))
+    gains = (totals + found.stored(past.times[whole.stop - 1], states)) @ np.where(BOTH, 1, -1)
+    own, later = past.only(whole), fit._replace(states=fit.states[whole.start : whole.stop + 1])
+    unexplained = _unexplained(found, later, own, was.part(whole), beyond[whole])
+    return Replay(stretches, _savings(gains, float(totals[0, BASELINE]), unexplained, own))
 
 
 def _known_at(
@@ -153,37 +139,6 @@ def _known_at(
         if source.forecast and name not in known:
             known[name] = Forecast(now, name, edges, tuple(soon.before(name) / (source.scale or 1)))
     return known
-
-
-def prediction_errors(program: Program, fit: Fit, later: Past) -> tuple[Floats, Floats]:
-    """For each reading, three hours ahead under the real actions, on steps that `fit` has not
-    seen: its usual error, and that of expecting no change.
-    """
-    plant, shares = fit.plant, later.shares(fit.plant.terms.actions)
-    real = np.column_stack([later.after(name) for name in program.affects])
-    flows = later.flows(plant.flows)
-    known = [fit.states[-1]]
-    for readings, drive in zip(real, plant.drive(flows, shares), strict=True):
-        known.append(plant.moved(known[-1], readings, drive, 1))
-    ahead = min(max(round(_PREDICTED_SECONDS / plant.every), 1), later.size)
-    count, weights = later.size - ahead + 1, plant.through(outlook.as_it_was(program, later))[:, 0]
-    states = starts = np.array(known[:count])
-    for rows in (slice(step, step + count) for step in range(ahead)):
-        found = plant.targets(states[:, None], shares[rows, None], weights[rows])[:, 0]
-        own, changes = found[:, : len(plant.flows)], found[:, len(plant.flows) :]
-        readings = (states[:, :SLOW] + changes).clip(*plant.walls)
-        states = plant.moved(states, readings, plant.drive(own, shares[rows]), 1)
-    errors = (
-        np.sqrt(np.square(each[:, :SLOW] - real[ahead - 1 :]).mean(axis=0))
-        for each in (states, starts)
-    )
-    return next(errors), next(errors)
-
-
-def stored(found: Schedule, states: Floats) -> Floats:
-    """What these states are worth at the plan's start, such as for the heat that they hold."""
-    values = found.value(0, states.reshape(-1, states.shape[-1]))
-    return values.reshape(states.shape[:-1]).astype(float)
 
 
 def _unexplained(found: Schedule, fit: Fit, past: Past, was: Outlook, beyond: Floats) -> float:

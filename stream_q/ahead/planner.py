@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_q.ahead import fitting, hindsight, reasons
+from stream_q.ahead import fitting, hindsight, prospect, reasons
 from stream_q.ahead.course import BASELINE, POLICY, Course
 from stream_q.ahead.fitting import Fit
+from stream_q.ahead.memory import SLOW
 from stream_q.ahead.past import Past
 from stream_q.ahead.practice import Practice
 from stream_q.ahead.schedule import Schedule
-from stream_q.ahead.terms import SLOW
 from stream_q.control.arrays import code
 from stream_q.control.logic import Values
 from stream_q.control.orders import (
@@ -34,6 +34,7 @@ from stream_q.methods.chain import Steps
 from stream_q.methods.job import Job
 from stream_q.methods.outcomes import Floats
 
+_FIRST_SECONDS = 0.98 * DAY  # that a model needs
 _RENEWED_AFTER, _RENEWED_SOONEST, _TOO_OLD = 4 * 3600, 1800, 12 * 3600
 _SURPRISE = 0.25  # of an outside input's range over the day
 _LEARNING = "the model is learning from its first day"
@@ -94,7 +95,7 @@ class Planner:
 
     def _is_due(self) -> bool:
         age = abs(self._now - self._began_at)
-        has_learned = (self._past.size + len(self._new)) * self._every >= hindsight.FIRST_SECONDS
+        has_learned = (self._past.size + len(self._new)) * self._every >= _FIRST_SECONDS
         if self._job.is_running or not has_learned or not self._program.reading(self._values):
             return False
         return age >= _RENEWED_AFTER or (
@@ -121,11 +122,11 @@ class Planner:
     ) -> Steps[None]:
         program = self._program
         fit = yield from fitting.fitted(program, past, self._plan and self._plan.fit)
-        found = yield from hindsight.planned(program, fit, past, now, values, forecasts)
+        found = yield from prospect.planned(program, fit, past, now, values, forecasts)
         state = self._corrected(fit.states[-1], self._state, fit, values)
         action = program.settings.action_numbers.get(self._in_force[0], found.stakes.safe)
         phase = found.timers.phase(action, self._in_force[1] + self._every)
-        day, is_trusted = yield from hindsight.weighed(found, state, phase)
+        day, is_trusted = yield from prospect.weighed(found, state, phase)
         self._plan = Plan(
             fit,
             found,

@@ -7,16 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.ahead.memory import SLOW, Memory
 from stream_q.ahead.outlook import Outlook
-from stream_q.ahead.terms import LAG, SLOW, Terms
+from stream_q.ahead.terms import Terms
 from stream_q.methods.outcomes import Floats
-
-
-class Memory(NamedTuple):
-    """The time constants of a state's two averages, in seconds."""
-
-    slow: float
-    lag: float
 
 
 class Outcome(NamedTuple):
@@ -56,12 +50,13 @@ class Plant(NamedTuple):
         found: Floats = shares @ np.linspace(0, 1, shares.shape[-1]) + np.zeros(flows.shape[:-1])
         return found
 
-    def targets(self, states: Floats, shares: Floats, weights: Floats) -> Floats:
+    def targets(self, states: Floats, shares: Floats, weights: Floats, steps: int = 1) -> Floats:
         """The flows, and then the readings' changes, in one of the controller's own steps."""
-        found = self.terms.of_state(states, shares) @ weights[..., :-1, :]
+        found = self.terms.of_state(self.memory, states, shares) @ weights[..., :-1, :]
         flows = found[..., : len(self.flows)]
         flows[...] = flows.clip(*self.flow_range)
-        return found + self.drive(flows, shares)[..., None] * weights[..., -1:, :]
+        shown = self.memory.shown(states, self.drive(flows, shares), steps * self.every)
+        return found + shown[..., None] * weights[..., -1:, :]
 
     def outcomes(
         self, states: Floats, weights: Floats, steps: int, surprises: Floats | float = 0.0
@@ -73,7 +68,7 @@ class Plant(NamedTuple):
         """
         count = self.terms.actions
         shares = np.eye(count).reshape(count, *[1] * (max(states.ndim, weights.ndim) - 1), count)
-        found = self.targets(states, shares, weights) + surprises
+        found = self.targets(states, shares, weights, steps) + surprises
         flows, changes = found[..., : len(self.flows)], steps * found[..., len(self.flows) :]
         readings = states[..., :SLOW] + changes
         if np.isfinite(self.walls).any():
@@ -85,9 +80,6 @@ class Plant(NamedTuple):
         return Outcome(self.moved(states, readings, self.drive(flows, shares), steps), flows)
 
     def moved(self, states: Floats, readings: Floats, drive: Floats, steps: float) -> Floats:
-        slow, lag = -np.expm1(-steps * self.every / np.array(self.memory))
-        after = np.empty((*readings.shape[:-1], states.shape[-1]))
-        after[..., :SLOW] = readings
-        after[..., SLOW] = states[..., SLOW] + slow * (states[..., 0] - states[..., SLOW])
-        after[..., LAG] = states[..., LAG] + lag * (drive - states[..., LAG])
-        return after
+        rise = readings[..., 0] - states[..., 0]
+        hidden = self.memory.after(states, rise, drive, steps * self.every)
+        return np.concatenate((readings, hidden), axis=-1)

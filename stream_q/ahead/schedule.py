@@ -9,7 +9,6 @@ from stream_q.ahead.lattice import Lattice
 from stream_q.ahead.outlook import Outlook
 from stream_q.ahead.plant import Plant
 from stream_q.ahead.stakes import Stakes
-from stream_q.ahead.terms import LAG, SLOW
 from stream_q.ahead.timers import Timers
 from stream_q.control.arrays import is_true
 from stream_q.control.program import Program
@@ -19,7 +18,7 @@ from stream_q.methods.model.kernels import Singles
 from stream_q.methods.outcomes import Floats
 
 KEPT_SECONDS = DAY + 3600
-_COUNTS = {1: [31, 4, 3], 2: [17, 11, 2, 2]}  # by the number of affected readings
+_COUNTS = {1: [31], 2: [17, 11]}  # by the number of affected readings
 _PADDING = 0.2  # of a reading's range
 _FINE = 200  # points at which a limit is looked for
 _CHUNK = 24  # steps that are worked out together
@@ -29,6 +28,7 @@ _BREACH = 10.0  # a step's cost of being a whole range past a limit, in what an 
 # can jump. A limit that comes with the time of day must be met beforehand.
 _TOLERANCE, _WIDEST_MARGIN = 0.15, 0.08
 _JUMPS = 2.0
+_RESERVE = 0.05  # of a breach, for being where a jump could cause one
 _SWITCHING = 1e-3  # likewise, the cost of a change of action
 _NEVER = np.float32(-1e30)
 
@@ -59,6 +59,12 @@ class Schedule(NamedTuple):
             axis=-1
         )
         return found
+
+    def stored(self, time: float, states: Floats) -> Floats:
+        """What these states are worth then, such as for the heat that they hold."""
+        slot = min(int(np.searchsorted(self.outlook.times, time)), len(self.worth) - 1)
+        values = self.value(slot, states.reshape(-1, states.shape[-1]))
+        return values.reshape(states.shape[:-1]).astype(float)
 
 
 def solved(program: Program, fit: Fit, outlook: Outlook, steps: int) -> Steps[Schedule]:
@@ -140,8 +146,13 @@ def _lattice(program: Program, fit: Fit) -> Lattice:
         lows[place], highs[place] = np.clip(
             [min(ends) - padding, max(ends) + padding], *fit.plant.walls[:, place]
         )
-    lows[SLOW], highs[SLOW], lows[LAG], highs[LAG] = lows[0], highs[0], min(lows[LAG], 0), 1
-    return Lattice(lows, highs, _COUNTS[len(program.affects)])
+    counts, hidden = (
+        _COUNTS[len(program.affects)],
+        fit.plant.memory.axes(fit.states, lows[0], highs[0]),
+    )
+    if len(counts) > 1:
+        hidden = [np.linspace(axis[0], axis[-1], (len(axis) + 1) // 2) for axis in hidden]
+    return Lattice([*map(np.linspace, lows, highs, counts), *hidden])
 
 
 def _depths(
@@ -152,24 +163,28 @@ def _depths(
     A time's row is for the state at the end of that step.
     """
     plant, later = fit.plant, np.minimum(np.arange(len(outlook.times)) + 1, len(outlook.times) - 1)
-    found = np.zeros((len(later), *lattice.shape))
+    found = np.zeros((len(later), len(lattice.states)))
     outside = {name: each[later, None] for name, each in outlook.numbers.items()}
     for place, name in enumerate(program.affects):
-        axis = lattice.axes[place]
+        axis, readings = lattice.axes[place], lattice.states[:, place]
         states = np.tile(fit.states[-1], (_FINE, 1))
         states[:, place], span = np.linspace(axis[0], axis[-1], _FINE), axis[-1] - axis[0]
         sensed = stakes.sensed(states, outside, np.array(stakes.safe))
+        present, exposed = (
+            np.interp(each, states[:, place], np.arange(_FINE)).round().astype(int)
+            for each in (readings, readings if place else plant.memory.exposed(lattice.states))
+        )
         for when in (each for each in stakes.limits if name in each.inputs):
             holds = np.broadcast_to(is_true(when.formula(sensed)), (len(later), _FINE))
             tolerance = _TOLERANCE if when.named <= set(program.affects) else 0.0
-            margin = min(_JUMPS * plant.jumps[place] / span - tolerance, _WIDEST_MARGIN)
-            depths = (_distance_to(~holds) - _distance_to(holds)) / _FINE + margin
-            depths = np.where(holds.all(axis=1, keepdims=True), 0, depths.clip(0))
-            own = depths[:, np.linspace(0, _FINE - 1, len(axis)).round().astype(int)]
-            found += own.reshape(
-                len(later), *(len(axis) if n == place else 1 for n in range(len(lattice.shape)))
+            margin, reserve = (
+                min(each[place] / span - tolerance, _WIDEST_MARGIN)
+                for each in (plant.resolution / 2, _JUMPS * plant.jumps)
             )
-    return found.reshape(len(later), -1)
+            past = (_distance_to(~holds) - _distance_to(holds)) / _FINE
+            depths = np.maximum(past[:, present] + margin, _RESERVE * (past[:, exposed] + reserve))
+            found += depths.clip(0) * ~holds.all(axis=1, keepdims=True)
+    return found
 
 
 def _distance_to(marked: np.typing.NDArray[np.bool_]) -> Floats:
@@ -197,7 +212,9 @@ def _stake(
 def _blur(lattice: Lattice, noise: float) -> Floats:
     """The matrix that averages values over the first reading, a standard deviation either way."""
     places = np.arange(lattice.shape[0])
-    shifted = (places + np.array([[-1], [1]]) * noise / lattice.spacing[0]).clip(0, places[-1])
+    shifted = (places + np.array([[-1], [1]]) * noise / np.diff(lattice.axes[0])[0]).clip(
+        0, places[-1]
+    )
     blur: Floats = np.maximum(1 - np.abs(shifted[..., None] - places), 0).mean(
         axis=0, dtype=np.float32
     )

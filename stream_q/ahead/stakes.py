@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from stream_q.ahead.memory import SLOW
 from stream_q.ahead.plant import Outcome, Plant
-from stream_q.ahead.terms import SLOW
 from stream_q.control.arrays import Numbers, code, is_true
 from stream_q.control.program import Program
 from stream_q.methods.model.kernels import Flags

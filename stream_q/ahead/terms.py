@@ -1,8 +1,6 @@
 """The features of a plant's model. Each is a term of the state and action, times a term of time.
 
-A state is a row: the affected readings, a slow average of the first, and a lagged average of the
-drive. The averages stand for what no sensor shows, such as warm walls and a hot radiator. The drive
-is what a meter counts, or else the action's number.
+A state is a row: the affected readings, and then two places for the plant's `Memory`.
 """
 
 from enum import IntEnum
@@ -11,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.ahead.memory import LAG, SLOW, Memory
 from stream_q.ahead.outlook import Outlook
 from stream_q.core.kinds import DAY
 from stream_q.methods.outcomes import Floats, Integers
 
-SLOW, LAG = -2, -1  # places in a state
-OF_AVERAGES = (1, 2)  # places among the terms of a state
+OF_MEMORY = (1, 2)  # places among the terms of a state
 _KNOTS = np.array(
     [0, 0.05, 0.35, 0.65, 0.95, 1]
 )  # close at the ends, where a store is full or empty
@@ -57,10 +55,10 @@ class Terms(NamedTuple):
     outside: dict[str, tuple[float, float]]  # each one's mean and standard deviation
     days: Floats  # the times between which the level may wander
 
-    def of_state(self, states: Floats, shares: Floats) -> Floats:
+    def of_state(self, memory: Memory, states: Floats, shares: Floats) -> Floats:
         """Without the drive, which comes last. Both may have any leading axes that broadcast."""
         places = (states[..., :SLOW] - self.lows) / self.spans
-        gap = (states[..., SLOW] - states[..., 0]) / self.spans[0]
+        gap = memory.pull(states, self.spans[0])
         curves = shares[..., None] * _hats(places[..., 0], _KNOTS)[..., None, :]
         parts = [
             np.ones(1),

@@ -40,6 +40,13 @@ class Comparison(NamedTuple):
         return self.policy - self.baseline
 
 
+class Corrected(NamedTuple):
+    """Steps whose rewards owe nothing to the block before."""
+
+    steps: list[Step]
+    doubt: float  # that correcting adds to the margin of the difference
+
+
 def blocks_of(steps: Iterable[Step]) -> list[TrialBlock]:
     found = []
     for number, group in groupby(steps, lambda step: step.block):

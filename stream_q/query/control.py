@@ -1,5 +1,6 @@
 """What a controller did, and what it earned."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
@@ -108,7 +109,7 @@ def trial_at(
     stored: Stored,
     moment: Moment,
     control: Control,
-    correct: Callable[[list[Step]], list[Step]] | None = None,
+    correct: Callable[[list[Step]], turns.Corrected] | None = None,
 ) -> Trial | None:
     """None if it has had no trial since its last rollback."""
     since = lineage.spans(stored, moment)[-1].origin.moment.applied
@@ -117,21 +118,29 @@ def trial_at(
     )
     if not any(step.trial for step in steps):
         return None
-    blocks = [each for each in turns.blocks_of(correct(steps) if correct else steps) if each.trial]
+    size, scale = control.block_steps, DAY / control.every if control.every else 1
+    blocks = [each for each in turns.blocks_of(steps) if each.trial]
+    found = plain = turns.compare(blocks, size)
+    if correct:
+        steps, doubt = correct(steps)
+        blocks = [each for each in turns.blocks_of(steps) if each.trial]
+        if found := turns.compare(blocks, size, is_corrected=True):
+            found = found._replace(margin=math.hypot(found.margin, doubt))
     trial = Trial(
         per="day" if control.every else "step",
-        pairs=len(turns.pairs_of(blocks, control.block_steps)),
+        pairs=len(turns.pairs_of(blocks, size)),
         policy=None,
         baseline=None,
         difference=None,
         low=None,
         high=None,
     )
-    if found := turns.compare(blocks, control.block_steps, is_corrected=bool(correct)):
-        scale = DAY / control.every if control.every else 1
-        lead, margin = scale * found.lead, scale * found.margin
+    if found and plain:
         trial["policy"], trial["baseline"] = scale * found.policy, scale * found.baseline
-        trial["difference"], trial["low"], trial["high"] = lead, lead - margin, lead + margin
+        trial["difference"] = scale * found.lead
+        # A correction rests on a model, so it may not rule out all that was plainly measured.
+        trial["low"] = scale * min(found.lead - found.margin, plain.lead + plain.margin)
+        trial["high"] = scale * max(found.lead + found.margin, plain.lead - plain.margin)
     return trial
 
 

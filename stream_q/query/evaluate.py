@@ -167,7 +167,7 @@ def _of_planner(stored: Stored, moment: Moment, settings: Settings) -> Evaluatio
     assert settings.control
     sight = Foresight(stored, moment, settings)
     trial = control.trial_at(
-        stored, moment, settings.control, sight.with_what_they_left if sight.is_enough else None
+        stored, moment, settings.control, sight.corrected if sight.is_enough else None
     )
     found = _undecided(stored.name, moment, settings, "reward per day", sight.past.size, trial, [])
     found["gamma"], found["because"] = 1.0, f"It needs {LEAST_DAYS} days of steps to learn from."

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-import numpy as np
-
-from stream_q.ahead import fitting, hindsight, outlook, past
+from stream_q.ahead import accuracy, fitting, hindsight, past, trial
 from stream_q.ahead.past import Past
 from stream_q.control.orders import Savings
 from stream_q.control.program import Program
-from stream_q.core import recorded
+from stream_q.control.turns import Corrected
 from stream_q.core.events import Moment
 from stream_q.core.kinds import DAY
 from stream_q.core.settings import Settings
@@ -53,7 +51,7 @@ class Foresight:
         with one_thread():
             savings = finish(hindsight.would_have_saved(program, self._fit, whole, self._forecasts))
             earlier = finish(fitting.fitted(program, whole.only(slice(split))))
-            errors = hindsight.prediction_errors(program, earlier, whole.only(slice(split, None)))
+            errors = accuracy.prediction_errors(program, earlier, whole.only(slice(split, None)))
         size = abs(savings["baseline"])
         return Foreseen(
             savings=savings,
@@ -66,19 +64,6 @@ class Foresight:
             ],
         )
 
-    def with_what_they_left(self, steps: Sequence[Step]) -> list[Step]:
-        """Each step's reward gains what it put in store, and loses what it took out."""
-        program, whole = self._program, self.past
-        values = {n: float(v) for n, v in outlook.as_it_was(program, whole).at(-1).items()}
+    def corrected(self, steps: Sequence[Step]) -> Corrected:
         with one_thread():
-            found = finish(
-                hindsight.planned(program, self._fit, whole, whole.times[-1], values, {})
-            )
-        gains = np.diff(hindsight.stored(found, self._fit.states))
-        left = dict(zip(whole.after(recorded.TIME).tolist(), gains.tolist(), strict=True))
-        return [
-            step
-            if step.reward is None
-            else step._replace(reward=step.reward + left.get(step.time, 0.0))
-            for step in steps
-        ]
+            return trial.corrected(self._program, self._fit, self.past, self._forecasts, steps)
