@@ -53,7 +53,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "model-growth": readings.growth,
     "model-evaluate": readings.evaluation,
     "house": house.three_weeks,
-    "plants": ahead.four_plants,
+    "plants": ahead.equipment,
     "battery": ahead.battery,
     "coarse": ahead.coarse,
     "rooms": ahead.rooms,

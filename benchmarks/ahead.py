@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -23,6 +24,9 @@ from benchmarks.plants import (
     LightRoom,
     Plant,
     SlowFloor,
+    SmallBattery,
+    SmallTank,
+    StoneRoom,
     Tank,
     hindsight,
     run_by,
@@ -35,8 +39,8 @@ from stream_q.jobs.carry_over import import_history
 from tests.support.processes import TUNED, Mosquitto, Process, run, run_json
 from tests.support.wire import Peer
 
-DAYS, SEEDS, TRIAL_SEEDS, REPLAYED_DAYS, ROOMS = 21, 5, 2, 14, 200
-KINDS = (LightRoom, SlowFloor, HeatPump, Tank)
+DAYS, SEEDS, TRIAL_SEEDS, ROOMS = 21, 5, 2, 200
+KINDS = (LightRoom, SlowFloor, HeatPump, Tank, StoneRoom, SmallTank)
 SEASONS = {"January": 10, "April": 100, "July": 190, "October": 280}
 
 
@@ -132,9 +136,10 @@ def _holds(said: dict[str, Any] | None, plant: Plant, usual: Plant) -> bool | No
     return said and said["low"] <= _saved(plant, usual, said["days"]) <= said["high"]
 
 
-def four_plants(bench: Bench) -> None:
+def equipment(bench: Bench) -> None:
     print(
-        "| | Cheaper, by seed | Mean | By hand | With hindsight | Least time in the band "
+        "| | Cheaper, by seed | Mean | By hand | With hindsight "
+        "| Least time in the band, and the baseline's "
         "| `status` held the truth | A history did | A trial did | Seconds |"
         "\n|---|---|---|---|---|---|---|---|---|---|"
     )
@@ -146,20 +151,21 @@ def four_plants(bench: Bench) -> None:
         by_hand = fmean(map(_share, _under("by_hand", plants), usual))
         best = fmean(1 - c / u.cost for c, u in zip(_each(_best, plants), usual, strict=True))
         running = [each.said["control"]["savings"] for each in runs]
-        trials = _each(partial(_controlled, mode="trial"), plants[:TRIAL_SEEDS])
+        trials = _each(partial(_controlled, mode="trial"), plants[-TRIAL_SEEDS:])
         held = (
             list(map(_holds, running, planned, usual)),
             list(map(_holds, _each(_from_history, plants), planned, usual)),
             [
-                trial["low"] <= _saved(plant, old, REPLAYED_DAYS) / REPLAYED_DAYS <= trial["high"]
-                for each, plant, old in zip(trials, planned, usual, strict=False)
+                trial["low"] <= _saved(plant, old, DAYS - 1) / (DAYS - 1) <= trial["high"]
+                for each, plant, old in zip(trials[::-1], planned[::-1], usual[::-1], strict=False)
                 for trial in [each.said["trial"]]
             ],
         )
         print(
             f"| {kind.__name__} | {', '.join(f'{each:.1%}' for each in shares)} "
             f"| {fmean(shares):.1%} | {by_hand:.1%} | {best:.1%} "
-            f"| {min(each.share_in_band for each in planned):.1%} "
+            f"| {min(each.share_in_band for each in planned):.2%}, "
+            f"{min(each.share_in_band for each in usual):.2%} "
             + "".join(f"| {each.count(True)} of {len(each) - each.count(None)} " for each in held)
             + f"| {fmean(each.seconds for each in runs):.0f} |",
             flush=True,
@@ -168,16 +174,17 @@ def four_plants(bench: Bench) -> None:
 
 def battery(bench: Bench) -> None:
     print(f"| Cheaper, and by hand | {' | '.join(SEASONS)} |\n|---|{'---|' * len(SEASONS)}")
-    for spread in (1, 4):
-        plants: list[Plant] = [
-            Battery(0, bench.year, day, spread=spread) for day in SEASONS.values()
-        ]
+    for kind, spread in product((Battery, SmallBattery), (1, 4)):
+        plants: list[Plant] = [kind(0, bench.year, day, spread=spread) for day in SEASONS.values()]
         runs = _each(partial(_controlled, days=28), plants)
         found = zip(
             runs, _under("by_hand", plants, 28), _under("by_baseline", plants, 28), strict=True
         )
         cells = (f"{_share(r.plant, old):.1%}, {_share(hand, old):.1%}" for r, hand, old in found)
-        print(f"| The prices' swings times {spread} | {' | '.join(cells)} |", flush=True)
+        print(
+            f"| {kind.__name__}, the prices' swings times {spread} | {' | '.join(cells)} |",
+            flush=True,
+        )
 
 
 def coarse(bench: Bench) -> None:

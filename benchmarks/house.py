@@ -16,7 +16,16 @@ DAYS, SEEDS, HISTORY_DAYS = 21, 5, 30
 STARTS = ("cold", "warm")
 
 
-def _controlled(start: str, seed: int) -> House:
+class _Billed(House):
+    first_day = 0.0  # its cost
+
+    def advance(self, seconds: int) -> None:
+        super().advance(seconds)
+        if self.time <= START + DAY:
+            self.first_day = self.cost
+
+
+def _controlled(start: str, seed: int) -> _Billed:
     with tempfile.TemporaryDirectory() as name, Mosquitto(folder := Path(name), TUNED) as broker:
         options = "--config", ROOT / "examples/house.toml", "--data", folder / "data"
         if start == "warm":
@@ -29,12 +38,12 @@ def _controlled(start: str, seed: int) -> House:
             learner.expect("ready")
             send(broker.port, [b"auto"], "stream-q/living/mode")
             learner.expect("now in mode auto")
-            return live(House(seed), DAYS, broker.port)
+            return live(_Billed(seed), DAYS, broker.port)
 
 
-def _by_hand(seed: int) -> House:
+def _by_hand(seed: int) -> _Billed:
     """It heats the walls at night, and lets them cool by day."""
-    house = House(seed)
+    house = _Billed(seed)
     for _ in range(DAYS * DAY // TICK):
         house.switch(
             "ON"
@@ -51,9 +60,12 @@ def three_weeks(bench: Bench) -> None:
     runs = {start: found[i * SEEDS : (i + 1) * SEEDS] for i, start in enumerate(STARTS)}
     runs["a rule written by hand"] = list(map(_by_hand, range(SEEDS)))
     old = [under_thermostat(House(seed), DAYS).cost for seed in range(SEEDS)]
-    print("| | Cheaper, by seed | Mean | Least time in the band |\n|---|---|---|---|")
+    old_first = sum(under_thermostat(House(seed), 1).cost for seed in range(SEEDS))
+    print("| | Cheaper, by seed | Mean | On the first day | Least time in the band |")
+    print("|---|---|---|---|---|")
     for name, houses in runs.items():
         saved = [1 - house.cost / cost for house, cost in zip(houses, old, strict=True)]
         band = min(house.share_in_band for house in houses)
         each = ", ".join(f"{share:.1%}" for share in saved)
-        print(f"| {name} | {each} | {statistics.fmean(saved):.1%} | {band:.1%} |")
+        first = 1 - sum(house.first_day for house in houses) / old_first
+        print(f"| {name} | {each} | {statistics.fmean(saved):.1%} | {first:.1%} | {band:.1%} |")

@@ -7,7 +7,7 @@ from stream_q.ahead.fitting import Fit
 from stream_q.ahead.memory import SLOW
 from stream_q.ahead.past import Past
 from stream_q.control.program import Program
-from stream_q.methods.outcomes import Floats
+from stream_q.core.arrays import Floats
 
 _PREDICTED_SECONDS = 3 * 3600
 

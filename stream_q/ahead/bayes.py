@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_q.methods.outcomes import Floats, Integers
+from stream_q.core.arrays import Floats, Integers
 
 _QUIETEST = 1e-6  # noise variance, of a target whose size is about 1
 _NARROWEST = 1e-9
@@ -19,6 +19,10 @@ class Sums(NamedTuple):
     with_target: Floats
     target: float
     rows: float
+
+    @classmethod
+    def of(cls, gram: Floats, features: int, target: int, rows: float) -> "Sums":
+        return cls(gram[:features, :features], gram[:features, target], gram[target, target], rows)
 
 
 class Posterior(NamedTuple):

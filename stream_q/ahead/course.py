@@ -6,8 +6,8 @@ import numpy as np
 
 from stream_q.ahead.outlook import Outlook
 from stream_q.ahead.schedule import Schedule
+from stream_q.core.arrays import Flags, Floats, Integers
 from stream_q.methods.chain import Steps
-from stream_q.methods.outcomes import Floats, Integers
 
 POLICY, BASELINE = 0, 1  # places along a course's axis of choosers
 BOTH = np.array([True, False])  # whether each of them follows the plan
@@ -27,7 +27,7 @@ def run(
     outlook: Outlook,
     states: Floats,
     phases: Integers,
-    is_planned: np.typing.NDArray[np.bool_],
+    is_planned: Flags,
     surprises: Floats | None = None,
 ) -> Steps[Course]:
     """`states` and `phases` are by draw and chooser. `surprises`, by step, draw and target, are
@@ -60,7 +60,7 @@ def run(
         scores = np.where((following < 0) & ~is_forced[..., None], -1e31, scores)
         actions = np.where(allowed, scores, -np.inf).argmax(axis=-1)
         outcome = plant.outcomes(
-            states, weights[time], steps, 0.0 if surprises is None else surprises[time, :, None]
+            states, weights[time], steps, None if surprises is None else surprises[time, :, None]
         )
         course.states[time], course.actions[time] = states, actions
         course.rewards[time] = stakes.rewards(states, outcome, outside, steps)[

@@ -11,21 +11,24 @@ import numpy as np
 from stream_q.ahead import course, outlook, prospect
 from stream_q.ahead.course import BASELINE, BOTH, POLICY
 from stream_q.ahead.fitting import DRAWS, Fit
-from stream_q.ahead.outlook import Outlook
+from stream_q.ahead.memory import SLOW
 from stream_q.ahead.past import Past
-from stream_q.ahead.plant import Outcome
+from stream_q.ahead.plant import Outcome, Plant
 from stream_q.ahead.schedule import Schedule
 from stream_q.control.orders import Savings
 from stream_q.control.program import Program
 from stream_q.core import recorded
+from stream_q.core.arrays import Floats
 from stream_q.core.kinds import DAY
 from stream_q.core.signals import Forecast
 from stream_q.methods.chain import Steps
-from stream_q.methods.outcomes import Floats
 
 _Z_SCORE = 1.645
-# What no draw shows, as shares of a saving, the baseline's reward, and the reward's surprises.
-_MISFITS = (0.15, 0.01, 0.75)
+# What no draw from the posterior shows, as shares of the saving and of the baseline's reward.
+_OF_SAVING, _OF_BASELINE = 0.25, 0.02
+# A store meets surprises differently in another mode, and so does a fuller or an emptier tank.
+_OF_STORES_SURPRISES, _OF_TANKS_BASELINE = 0.75, 0.1
+_APART = 0.03  # of the reading's range
 _REPLAYED_DAYS, _REPLANNED_AFTER = 14, 8 * 3600
 
 
@@ -42,18 +45,19 @@ class Replay(NamedTuple):
     savings: Savings
 
 
-def surprises(program: Program, fit: Fit, past: Past) -> Floats:
-    """By step, draw and target: what happened beyond what each draw expected."""
-    plant = fit.plant
-    changes = [past.after(name) - past.before(name) for name in program.affects]
-    real = np.column_stack((past.flows(plant.flows), *changes))
-    weights, shares = (
-        plant.through(outlook.as_it_was(program, past), slice(None)),
-        past.shares(plant.terms.actions),
-    )
-    expected = plant.targets(fit.states[:-1, None, None], shares[:, None, None], weights)[:, :, 0]
-    found: Floats = real[:, None] - expected
-    return found
+def surprises(program: Program, plant: Plant, past: Past, states: Floats) -> Floats:
+    """By step and draw: what happened beyond what it expected, as `Plant.outcomes` takes that."""
+    flows, shares = past.flows(plant.flows), past.shares(plant.terms.actions)
+    real = np.column_stack((flows, *map(past.after, program.affects)))
+    weights = plant.through(outlook.as_it_was(program, past), slice(None))
+    outcome = plant.outcomes(states[:-1, None, None], weights, 1)
+    by_action = np.concatenate((outcome.flows, outcome.states[..., :SLOW]), axis=-1)[:, :, :, 0]
+    expected = np.einsum("sa,asdt->sdt", shares, by_action)
+    drive = plant.drive(flows, shares)
+    shown, correction = plant.memory.revealed(states, drive, plant.every)
+    early = shown - plant.memory.shown(states[:-1], drive, plant.every)
+    found = real[:, None] - expected - early[:, None, None] * weights[:, :, -1]
+    return np.dstack((found, np.broadcast_to(correction[:, None], found.shape[:2])))
 
 
 def saved(
@@ -76,17 +80,14 @@ def saved(
         np.full((DRAWS + 1, 1), found.timers.firsts[found.stakes.safe]),
     )
     was = outlook.as_it_was(program, own)
-    beyond = surprises(program, fit, own)
+    beyond = surprises(program, fit.plant, own, fit.states)
     run = yield from course.run(found, was, states, phases, BOTH[1:], beyond)
     now = found.outlook.times[0]
     left_over = found.stored(now, fit.states[-1]) - found.stored(now, run.states[-1, :, 0])
     baseline = run.rewards[:, :, 0].sum(axis=0)
-    return _savings(
-        own.rewards.sum() + left_over - baseline,
-        float(baseline[0]),
-        _unexplained(found, fit, own, was, beyond),
-        own,
-    )
+    gains = own.rewards.sum() + left_over - baseline
+    apart = fit.states[1:, 0] - run.states[1:, 0, 0, 0]
+    return _savings(program, found, own, fit.states, gains, float(baseline[0]), apart)
 
 
 def would_have_saved(
@@ -102,9 +103,9 @@ def replayed(
     program: Program, fit: Fit, past: Past, forecasts: Sequence[Forecast], whole: slice
 ) -> Steps[Replay]:
     """Plan and baseline, each alone, with the real disturbances and only what was known then."""
-    was, beyond = outlook.as_it_was(program, past), surprises(program, fit, past)
+    was, beyond = outlook.as_it_was(program, past), surprises(program, fit.plant, past, fit.states)
     states, totals = np.tile(fit.states[whole.start], (DRAWS + 1, 2, 1)), np.zeros((DRAWS + 1, 2))
-    phases, stretches = np.zeros((DRAWS + 1, 2), np.int64), []
+    phases, stretches, apart = np.zeros((DRAWS + 1, 2), np.int64), [], np.zeros(past.size)
     for start in range(
         whole.start, whole.stop, length := round(_REPLANNED_AFTER / fit.plant.every)
     ):
@@ -121,11 +122,14 @@ def replayed(
             found, was.part(rows), states, phases, BOTH & is_trusted, beyond[rows]
         )
         states, phases, totals = run.states[-1], run.phases, totals + run.rewards.sum(axis=0)
+        apart[rows] = run.states[1:, 0, POLICY, 0] - run.states[1:, 0, BASELINE, 0]
         stretches.append(Stretch(rows, found, is_trusted))
     gains = (totals + found.stored(past.times[whole.stop - 1], states)) @ np.where(BOTH, 1, -1)
-    own, later = past.only(whole), fit._replace(states=fit.states[whole.start : whole.stop + 1])
-    unexplained = _unexplained(found, later, own, was.part(whole), beyond[whole])
-    return Replay(stretches, _savings(gains, float(totals[0, BASELINE]), unexplained, own))
+    own, real = past.only(whole), fit.states[whole.start : whole.stop + 1]
+    return Replay(
+        stretches,
+        _savings(program, found, own, real, gains, float(totals[0, BASELINE]), apart[whole]),
+    )
 
 
 def _known_at(
@@ -141,24 +145,38 @@ def _known_at(
     return known
 
 
-def _unexplained(found: Schedule, fit: Fit, past: Past, was: Outlook, beyond: Floats) -> float:
-    """How much of these steps' rewards the model did not expect."""
-    flows = past.flows(fit.plant.flows)
-    outcomes = (
-        Outcome(fit.states[None, 1:], each[None])
-        for each in (flows, flows - beyond[:, 0, : flows.shape[1]])
-    )
-    real, expected = (
-        found.stakes.rewards(fit.states[:-1], each, was.numbers, 1)[0] for each in outcomes
-    )
-    return float(np.abs(real - expected).sum())
-
-
-def _savings(by_draw: Floats, baseline: float, unexplained: float, past: Past) -> Savings:
-    amount = float(np.median(by_draw))
-    misfit = np.dot(_MISFITS, (abs(amount), abs(baseline), unexplained))
+def _savings(
+    program: Program,
+    found: Schedule,
+    past: Past,
+    states: Floats,
+    by_draw: Floats,
+    baseline: float,
+    apart: Floats,
+) -> Savings:
+    """`states` are before each step, and after the last. `apart` is how far the policy's first
+    reading was from the baseline's after each.
+    """
+    amount, plant = float(np.median(by_draw)), found.plant
+    misfit = _OF_SAVING * abs(amount)
+    misfit += (_OF_TANKS_BASELINE if plant.has_draws else _OF_BASELINE) * abs(baseline)
+    if plant.is_store:
+        differs = np.abs(apart) > _APART * plant.terms.spans[0]
+        misfit += _OF_STORES_SURPRISES * differs @ _unexpected(program, found, past, states)
     doubt = float(np.hypot(_Z_SCORE * by_draw.std(), misfit))
     days = float(np.sum(past.after(recorded.TIME) - past.times)) / DAY
     return Savings(
         days=days, amount=amount, low=amount - doubt, high=amount + doubt, baseline=baseline
     )
+
+
+def _unexpected(program: Program, found: Schedule, past: Past, states: Floats) -> Floats:
+    """By step: the size of the reward's surprise."""
+    flows, was = past.flows(found.plant.flows), outlook.as_it_was(program, past)
+    beyond = surprises(program, found.plant, past, states)[:, 0, : flows.shape[1]]
+    real, expected = (
+        found.stakes.rewards(states[:-1], Outcome(states[None, 1:], each[None]), was.numbers, 1)[0]
+        for each in (flows, flows - beyond)
+    )
+    sizes: Floats = np.abs(real - expected)
+    return sizes

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from stream_q.methods.model.kernels import Singles
-from stream_q.methods.outcomes import Floats, Integers
+from stream_q.core.arrays import Floats, Integers, Singles
 
 
 class Lattice:

@@ -7,13 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Floats
 from stream_q.core.kinds import DAY
-from stream_q.methods.model.kernels import Flags
-from stream_q.methods.outcomes import Floats
 
 SLOW, LAG = -2, -1  # places in a state
 _EXPOSED = 0.5  # of a shortfall, which heavy use can bring to the sensor at once
 _LEAST_UNSEEN = 0.2  # of the steps with drive
+
+
+class Revealed(NamedTuple):
+    """By step, what could be told afterwards from the states before and after it."""
+
+    shown: Floats  # of the drive
+    correction: Floats  # that the slow place needed
 
 
 class Averages(NamedTuple):
@@ -45,6 +51,9 @@ class Averages(NamedTuple):
         """The part of the drive that reaches the reading."""
         return drive
 
+    def revealed(self, states: Floats, drive: Floats, every: float) -> Revealed:
+        return Revealed(drive, np.zeros(len(drive)))
+
     def exposed(self, states: Floats) -> Floats:
         """Where the first reading would be if what is hidden began to show."""
         return states[..., 0]
@@ -68,7 +77,8 @@ class Shortfall(NamedTuple):
     ) -> "Shortfall | None":
         """If the drive often brings no rise at first, and then a clear one."""
         is_driven = drive > 0.5
-        full = float(np.quantile(rises[is_driven], 0.9)) if is_driven.any() else 0.0
+        clear = rises[is_driven & (rises > 0)]
+        full = float(np.median(clear)) if len(clear) else 0.0
         turns = np.diff(1 * (rises >= full / 2))[is_driven[1:] & is_driven[:-1]]
         if (
             full < 1.5 * resolution
@@ -78,8 +88,8 @@ class Shortfall(NamedTuple):
             return None
         return cls(float(drive.mean()), full / every)
 
-    def is_made_up(self, rises: Floats, seconds: float) -> Flags:
-        return rises >= self.gain * seconds / 2
+    def _is_made_up(self, rises: Floats, drive: Floats, seconds: float) -> Flags:
+        return (drive > 0) & (rises >= self.gain * seconds / 2)
 
     def _growth(self, rises: Floats, drive: Floats, seconds: float) -> Floats:
         """What the reading loses leaves the shortfall, except a sudden drop, which is more use."""
@@ -88,7 +98,7 @@ class Shortfall(NamedTuple):
     def along(self, readings: Floats, drive: Floats, every: float) -> Floats:
         found, left, rises = np.zeros((len(readings), 2)), 0.0, np.diff(readings)
         growths = np.where(
-            self.is_made_up(rises, every), -np.inf, self._growth(rises, drive, every)
+            self._is_made_up(rises, drive, every), -np.inf, self._growth(rises, drive, every)
         )
         for step, growth in enumerate(growths.tolist(), 1):
             found[step, SLOW] = left = max(left + growth, 0.0)
@@ -97,7 +107,7 @@ class Shortfall(NamedTuple):
     def after(self, states: Floats, rise: Floats, drive: Floats, seconds: float) -> Floats:
         found = np.zeros((*rise.shape, 2))
         left = np.maximum(states[..., SLOW] + self._growth(rise, drive, seconds), 0)
-        found[..., SLOW] = left * ~self.is_made_up(rise, seconds)
+        found[..., SLOW] = left * ~self._is_made_up(rise, drive, seconds)
         return found
 
     def pull(self, states: Floats, span: float) -> Floats:
@@ -106,6 +116,11 @@ class Shortfall(NamedTuple):
     def shown(self, states: Floats, drive: Floats, seconds: float) -> Floats:
         shown: Floats = np.maximum(drive - states[..., SLOW] / seconds, 0)
         return shown
+
+    def revealed(self, states: Floats, drive: Floats, every: float) -> Revealed:
+        rises, growths = np.diff(states[:, [0, SLOW]], axis=0).T
+        shown = drive * self._is_made_up(rises, drive, every)
+        return Revealed(shown, growths - self._growth(rises, drive, every))
 
     def exposed(self, states: Floats) -> Floats:
         return states[..., 0] - _EXPOSED * self.gain * states[..., SLOW]

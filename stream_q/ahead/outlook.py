@@ -9,9 +9,9 @@ from stream_q.ahead.past import Past, local
 from stream_q.control.arrays import code
 from stream_q.control.logic import Values
 from stream_q.control.program import Program
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.kinds import DAY
 from stream_q.core.signals import Forecast
-from stream_q.methods.outcomes import Floats, Integers
 
 _PATTERN_HALF_LIFE = 4 * DAY
 _LIKE_DAY = 4.0  # the weight of a weekday for a weekday, and of a weekend for a weekend

@@ -8,9 +8,9 @@ import numpy as np
 
 from stream_q.control.program import Program
 from stream_q.core import recorded
+from stream_q.core.arrays import Flags, Floats
 from stream_q.core.kinds import DAY
 from stream_q.core.transitions import Batch
-from stream_q.methods.outcomes import Floats
 
 DAYS_KEPT = 28
 
@@ -51,7 +51,7 @@ class Past(NamedTuple):
         shares: Floats = found / found.sum(axis=1, keepdims=True)
         return shares
 
-    def only(self, rows: slice | np.typing.NDArray[np.bool_]) -> "Past":
+    def only(self, rows: slice | Flags) -> "Past":
         return Past(self.names, self.numbers[rows], self.rewards[rows])
 
     def extended(self, steps: Sequence[tuple[object, object, float]]) -> "Past":

@@ -26,13 +26,13 @@ from stream_q.control.orders import (
 )
 from stream_q.control.program import Program
 from stream_q.core import signals
+from stream_q.core.arrays import Floats
 from stream_q.core.kinds import DAY
 from stream_q.core.labels import Label, spell
 from stream_q.core.signals import Forecast, Step
 from stream_q.core.transitions import Transition
 from stream_q.methods.chain import Steps
 from stream_q.methods.job import Job
-from stream_q.methods.outcomes import Floats
 
 _FIRST_SECONDS = 0.98 * DAY  # that a model needs
 _RENEWED_AFTER, _RENEWED_SOONEST, _TOO_OLD = 4 * 3600, 1800, 12 * 3600
@@ -163,12 +163,10 @@ class Planner:
                 after[None, [names.index(n) for n in plant.flows]],
             )
             changes = plant.targets(self._state[None], shares, weights)[:, len(plant.flows) :]
-            moved = plant.moved(
-                self._state[None], self._state[:SLOW] + changes, plant.drive(flows, shares), 1
-            )[0]
-            self._state = self._corrected(
-                moved, moved, plan.fit, dict(zip(names, after.tolist(), strict=True))
-            )
+            expected = self._state + np.append(changes, (0, 0))
+            values = dict(zip(names, after.tolist(), strict=True))
+            readings = self._corrected(expected, expected, plan.fit, values)[None, :SLOW]
+            self._state = plant.moved(self._state[None], readings, plant.drive(flows, shares), 1)[0]
         self._tracked = len(self._new)
         self._state = self._corrected(self._state, self._state, plan.fit, self._values)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_q.control.program import Program
-from stream_q.methods.outcomes import Floats
+from stream_q.core.arrays import Floats
 
 _ENOUGH_SECONDS, _SPELL_SECONDS = 2 * 3600, 1200
 _BUDGET = 0.03  # of the reward so far: by how much exploring steps may fall short of usual ones

@@ -12,10 +12,10 @@ from stream_q.ahead.past import Past
 from stream_q.ahead.schedule import Schedule
 from stream_q.control.logic import Values
 from stream_q.control.program import Program
+from stream_q.core.arrays import Floats
 from stream_q.core.kinds import DAY
 from stream_q.core.signals import Forecast
 from stream_q.methods.chain import Steps
-from stream_q.methods.outcomes import Floats
 
 _SHORTEST_STEP = 600
 _HORIZON = 2.5 * DAY

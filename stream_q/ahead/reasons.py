@@ -7,8 +7,8 @@ import numpy as np
 from stream_q.ahead.schedule import Schedule
 from stream_q.control.arrays import is_true
 from stream_q.control.program import Program
+from stream_q.core.arrays import Floats
 from stream_q.core.labels import spell
-from stream_q.methods.outcomes import Floats
 
 _NOTABLY = 0.05  # of the size of the price, or whatever else weighs the reward
 _SOON = 2 * 3600

@@ -12,10 +12,9 @@ from stream_q.ahead.stakes import Stakes
 from stream_q.ahead.timers import Timers
 from stream_q.control.arrays import is_true
 from stream_q.control.program import Program
+from stream_q.core.arrays import Flags, Floats, Integers, Singles
 from stream_q.core.kinds import DAY
 from stream_q.methods.chain import Steps
-from stream_q.methods.model.kernels import Singles
-from stream_q.methods.outcomes import Floats
 
 KEPT_SECONDS = DAY + 3600
 _COUNTS = {1: [31], 2: [17, 11]}  # by the number of affected readings
@@ -44,7 +43,7 @@ class Schedule(NamedTuple):
     breaches: Singles  # by time and node: the cost of being near a limit
     switching: float
 
-    def options(self, time: int, states: Floats, phases: np.typing.NDArray[np.int64]) -> Floats:
+    def options(self, time: int, states: Floats, phases: Integers) -> Floats:
         """By state and action. The timers rule some out, and so does a lack of practice."""
         worth, following = (
             self.lattice.read(self.worth[time], states),
@@ -187,7 +186,7 @@ def _depths(
     return found
 
 
-def _distance_to(marked: np.typing.NDArray[np.bool_]) -> Floats:
+def _distance_to(marked: Flags) -> Floats:
     """Along each row, to the edge of the nearest marked place."""
     places = np.arange(marked.shape[1])
     before = places - np.maximum.accumulate(np.where(marked, places, -9 * len(places)), axis=1)

@@ -9,8 +9,7 @@ from stream_q.ahead.memory import SLOW
 from stream_q.ahead.plant import Outcome, Plant
 from stream_q.control.arrays import Numbers, code, is_true
 from stream_q.control.program import Program
-from stream_q.methods.model.kernels import Flags
-from stream_q.methods.outcomes import Floats, Integers
+from stream_q.core.arrays import Flags, Floats, Integers
 
 
 class Stakes:

@@ -11,13 +11,12 @@ import numpy as np
 
 from stream_q.ahead.memory import LAG, SLOW, Memory
 from stream_q.ahead.outlook import Outlook
+from stream_q.core.arrays import Flags, Floats, Integers
 from stream_q.core.kinds import DAY
-from stream_q.methods.outcomes import Floats, Integers
 
-OF_MEMORY = (1, 2)  # places among the terms of a state
-_KNOTS = np.array(
-    [0, 0.05, 0.35, 0.65, 0.95, 1]
-)  # close at the ends, where a store is full or empty
+CONSTANT, PULL, LAGGED, READING = range(4)  # the first terms of a state
+# Close at the ends, where a store is full or empty.
+_KNOTS = np.array([0, 0.05, 0.35, 0.65, 0.95, 1])
 _GAPS = np.linspace(-1, 1, 9)  # between a setpoint and the reading, in the readings' range
 _HARMONICS, _COARSE_HARMONICS = 6, 2
 
@@ -43,7 +42,7 @@ class Pairs(NamedTuple):
     of_time: Integers
     groups: Integers
 
-    def only(self, chosen: np.typing.NDArray[np.bool_]) -> "Pairs":
+    def only(self, chosen: Flags) -> "Pairs":
         return Pairs._make(each[chosen] for each in self)
 
 
@@ -86,7 +85,7 @@ class Terms(NamedTuple):
         )
 
     def pairs(self) -> Pairs:
-        readings = range(3, 3 + len(self.lows))
+        readings = range(READING, READING + len(self.lows))
         shares = range(readings.stop, readings.stop + self.actions)
         curves = range(shares.stop, shares.stop + self.actions * len(_KNOTS))
         gaps = range(curves.stop, curves.stop + (0 if self.setpoints is None else len(_GAPS)))
@@ -97,8 +96,8 @@ class Terms(NamedTuple):
         )
         outside = range(fine.stop, fine.stop + len(self.outside))
         found = {
-            Group.MAIN: product((0, 2, drive), [0]),
-            Group.EXCHANGE: product([1], [0]),
+            Group.MAIN: product((CONSTANT, LAGGED, drive), [0]),
+            Group.EXCHANGE: product([PULL], [0]),
             Group.LEAK: product(readings, [0]),
             Group.DAILY: product([0], coarse),
             Group.FINE_DAILY: product([0], fine),

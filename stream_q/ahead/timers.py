@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_q.control.program import Program
 from stream_q.control.steps import HOLD_SLACK
-from stream_q.methods.outcomes import Integers
+from stream_q.core.arrays import Integers
 
 _MOST_PHASES = 48  # of one action; a longer limit is left to the guard
 

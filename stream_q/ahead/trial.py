@@ -17,10 +17,10 @@ from stream_q.ahead.past import Past
 from stream_q.control.program import Program
 from stream_q.control.turns import Corrected
 from stream_q.core import recorded, signals
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.kinds import DAY
 from stream_q.core.signals import Forecast, Step
 from stream_q.methods.chain import finish
-from stream_q.methods.outcomes import Floats, Integers
 
 _CHOOSERS = {signals.POLICY: POLICY, signals.BASELINE: BASELINE}
 _NOBODY = -1
@@ -60,7 +60,7 @@ def _misses(
     """By step and draw: the reward beyond what the model expected, from its block's real start."""
     was, plant = outlook.as_it_was(program, past), fit.plant
     misses = np.repeat(past.rewards[:, None], DRAWS + 1, axis=1)
-    beyond = hindsight.surprises(program, fit, past)
+    beyond = hindsight.surprises(program, plant, past, fit.states)
     last = past.shares(plant.terms.actions).argmax(axis=1)
     borders = {stretches[0].rows.start, stretches[-1].rows.stop}
     borders |= {*(np.flatnonzero(np.diff(blocks)) + 1).tolist()}

@@ -10,10 +10,10 @@ from msgspec import Meta
 
 from stream_q.core.labels import Label, brief, label
 
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
 
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|min|h|d|w)")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _FINITE = sys.float_info.max
 
 

@@ -67,6 +67,11 @@ class Chunk(NamedTuple):
         return sorted([*self.bad, *unfit])
 
 
+def one_by_one(records: Iterable[Row | Block]) -> Iterator[Row]:
+    for record in records:
+        yield from [record] if isinstance(record, Row) else record.one_by_one()
+
+
 def gathered(
     records: Iterable[Row | Block],
     in_bulk: Callable[[Block], Gathered],

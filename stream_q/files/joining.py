@@ -17,6 +17,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.arrays import Flags
 from stream_q.core.column import Column
 from stream_q.core.columns import Columns
 from stream_q.core.labels import Label
@@ -25,8 +26,6 @@ from stream_q.files.blocks import Block, Chunk, Row, gathered
 from stream_q.files.steps import FACTS, StepColumns, StepReader
 from stream_q.wire import bulk
 from stream_q.wire.schema import RowSchema
-
-Flags = NDArray[np.bool_]
 
 
 class _Later(NamedTuple):

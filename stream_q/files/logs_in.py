@@ -17,7 +17,7 @@ from stream_q.core.controls import Control
 from stream_q.core.discovery import fields_in
 from stream_q.core.errors import StreamQError
 from stream_q.core.settings import FIELDS, NO_COLUMN, Settings
-from stream_q.files import containers, entities, order, records
+from stream_q.files import blocks, containers, entities, order, records
 from stream_q.files.blocks import BadLine, Block, Chunk, Records, Row, gathered
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import SEQUENCE, Header
@@ -125,10 +125,7 @@ class Log:
             return settings
         header, fault = Header(RowSchema.of(settings), one_step=self._dialect.one_step), None
         with containers.explained(self.name):
-            found = records.read(self._raw, header, self._dialect)
-            rows = chain.from_iterable(
-                r.one_by_one() if isinstance(r, Block) else [r] for r in found
-            )
+            rows = blocks.one_by_one(records.read(self._raw, header, self._dialect))
             for line, values in islice(rows, _TELLING_ROWS):
                 names = header.paths.get("state")
                 try:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from stream_q.core.settings import FIELDS
-from stream_q.files.blocks import Block, Row
+from stream_q.files.blocks import Block, Row, one_by_one
 from stream_q.files.numbers import NUMBER
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -55,10 +55,9 @@ class RowOrder:
 
 def refuse_sarsa(records: Sequence[Row | Block]) -> None:
     """For rows of five unnamed values, whose last is taken for `done`."""
-    every = chain.from_iterable([r] if isinstance(r, Row) else r.one_by_one() for r in records)
     rows = [
         [values[field] for field in FIELDS[:5]]
-        for _, values in islice(every, _TELLING_ROWS)
+        for _, values in islice(one_by_one(records), _TELLING_ROWS)
         if isinstance(values, dict) and set(FIELDS[:5]) <= values.keys()
     ]
     texts = [[_plain(value) for value in row] for row in rows]

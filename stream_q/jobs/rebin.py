@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from stream_q.control.expressions import Expression
 from stream_q.control.program import as_reward
+from stream_q.core.arrays import Flags
 from stream_q.core.batching import number_states
 from stream_q.core.bins import Bin, measured, places_in
 from stream_q.core.column import Column
@@ -16,8 +17,6 @@ from stream_q.core.labels import Label, label
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import LEGAL, Batch
-
-Flags = NDArray[np.bool_]
 
 
 class Rebinner:

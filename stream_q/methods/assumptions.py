@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_q.methods.outcomes import Floats, Integers
+from stream_q.core.arrays import Floats, Integers
 
 _SHUFFLES = 1000  # that a grouping has to beat, so one of ten is blamed falsely once in 100
 _ENOUGH_SHUFFLES, _BEYOND_DOUBT = 30, 10.0  # standard deviations

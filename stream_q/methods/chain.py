@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.methods.empirical import stretches
-from stream_q.methods.outcomes import Floats, Integers
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[int, None, T]

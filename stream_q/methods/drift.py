@@ -14,11 +14,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.kinds import DAY
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE, Batch
 from stream_q.methods.neighbours import Readings
-from stream_q.methods.outcomes import Floats, Integers
 
 RECENT = (20, 60, 200, 600, 2000, 6000)
 _ODDS = np.log(1e7)

@@ -5,15 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from stream_q.methods.outcomes import (
-    BELIEF,
-    END,
-    FIRST_LIMITED,
-    FIRST_STATE,
-    Floats,
-    Integers,
-    Outcomes,
-)
+from stream_q.core.arrays import Floats, Integers
+from stream_q.methods.outcomes import BELIEF, END, FIRST_LIMITED, FIRST_STATE, Outcomes
 
 # Without any discount, a loop that costs nothing would be as good as arriving.
 HIGHEST_GAMMA = 0.9999

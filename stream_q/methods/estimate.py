@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.methods.chain import Chain, evaluate, finish, tolerance_for
 from stream_q.methods.empirical import HIGHEST_GAMMA, EmpiricalModel, stretches
-from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers
+from stream_q.methods.outcomes import FIRST_STATE
 from stream_q.methods.solver import places_of
 
 _TOLERANCE = 1e-11

@@ -5,9 +5,10 @@ from typing import TypedDict
 
 import numpy as np
 
+from stream_q.core.arrays import Floats
 from stream_q.core.labels import Label
 from stream_q.methods.empirical import EmpiricalModel
-from stream_q.methods.outcomes import BELIEF, FIRST_STATE, Floats
+from stream_q.methods.outcomes import BELIEF, FIRST_STATE
 
 _MOST_OUTCOMES = 10
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.methods.empirical import EmpiricalModel
 from stream_q.methods.estimate import (
     Estimate,
@@ -18,7 +19,7 @@ from stream_q.methods.estimate import (
     policy_links,
     undiscounted,
 )
-from stream_q.methods.outcomes import END, FIRST_STATE, Floats, Integers
+from stream_q.methods.outcomes import END, FIRST_STATE
 
 _INTERVAL, _VERDICT = 1.645, 2.0  # standard errors
 _LEAST_SUPPORT, LEAST_OUTCOMES = 0.5, 30

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.transitions import Batch
-from stream_q.methods.outcomes import Floats, Integers
 
 _MOST_ROWS, _LEAST_PAIRS = 200, 15
 _USUAL = 0.9  # the quantile of distances and differences that a steady world stays within

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.policy import tried
 from stream_q.core.transitions import DONE, Batch
 from stream_q.methods.sample import Sample
@@ -19,8 +20,6 @@ _FORGOTTEN = 1e-9  # the share of its action's outcomes below which a faded one 
 _FAINTEST = 1e-100
 _UNMERGED = 50_000
 
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float64]
 Limited = tuple[int, tuple[int, ...]]
 
 

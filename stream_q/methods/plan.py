@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_q.core import limits
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.batching import Check
 from stream_q.core.bins import Measured
 from stream_q.core.labels import Label
@@ -20,7 +21,7 @@ from stream_q.core.transitions import FEW, Batch
 from stream_q.methods.chain import Steps
 from stream_q.methods.empirical import EmpiricalModel
 from stream_q.methods.expectation import Expectation, expected
-from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers, Outcomes
+from stream_q.methods.outcomes import FIRST_STATE, Outcomes
 from stream_q.methods.pace import QUESTION, Pace
 from stream_q.methods.protocol import Evidence, Situation
 from stream_q.methods.q_learning import grown

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.batching import Check
 from stream_q.core.bins import Measured
 from stream_q.core.labels import Label
 from stream_q.core.transitions import Batch
-from stream_q.methods.outcomes import Floats, Integers, Outcomes
+from stream_q.methods.outcomes import Outcomes
 
 if TYPE_CHECKING:
     from stream_q.methods.model.accuracy import Accuracy

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.arrays import Floats
 from stream_q.core.bins import Measured
 from stream_q.core.labels import Label
 from stream_q.core.settings import Settings
@@ -24,7 +25,6 @@ _NARROW = 8  # copying single rows into lists beats viewing them, unless they ar
 
 Numbers = NDArray[np.integer]
 Counts = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 
 class QLearning:

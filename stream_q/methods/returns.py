@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.transitions import DONE, TRUNCATED
-from stream_q.methods.outcomes import Floats, Integers
 
 _LONGEST_PATH = 200
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.methods import chain
 from stream_q.methods.chain import Chain, Steps
 from stream_q.methods.empirical import EmpiricalModel
-from stream_q.methods.outcomes import FIRST_STATE, Floats, Integers
+from stream_q.methods.outcomes import FIRST_STATE
 
 TOLERANCE = 1e-7  # of a value, as a share of the rewards that it is made of
 _MOST_ROUNDS = 100_000

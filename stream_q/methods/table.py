@@ -58,7 +58,7 @@ class Table:
         is_live: bool = False,
     ) -> None:
         """Take up the method of these settings. It may ask what has followed each action so far."""
-        if not settings.plans:
+        if not settings.plans or settings.plans_ahead:  # a plan by the clock is its controller's
             self.method = self.rule
             return
         method = self.method
@@ -68,7 +68,7 @@ class Table:
             == (settings.method, settings.half_life)
         ):
             method = (
-                Model(Outcomes(self.width) if settings.plans_ahead else counted(), states)
+                Model(counted(), states)
                 if settings.interpolates
                 else Plan(counted(), len(self.seen), settings)
             )

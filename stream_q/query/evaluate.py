@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.errors import UsageError
 from stream_q.core.events import Moment
 from stream_q.core.kinds import DAY
@@ -25,7 +26,7 @@ from stream_q.methods.judgement import (
     has_no_chance,
 )
 from stream_q.methods.model.method import Model
-from stream_q.methods.outcomes import END, FIRST_STATE, Floats, Integers
+from stream_q.methods.outcomes import END, FIRST_STATE
 from stream_q.methods.solver import best_cells
 from stream_q.methods.table import Table
 from stream_q.query import control, held_out, suspects

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core import traits
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.batching import to_batch
 from stream_q.core.columns import actions_in
 from stream_q.core.events import Moment, Passes
@@ -16,7 +17,7 @@ from stream_q.core.labels import order
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import Batch
-from stream_q.methods.outcomes import Floats, Integers, Outcomes
+from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.returns import Episodes
 from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Table

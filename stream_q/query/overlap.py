@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.arrays import Integers
 from stream_q.core.transitions import DONE, FACT, Batch
-from stream_q.methods.outcomes import Integers
 
 _ALIKE = 50  # so many transitions in a row that are also in the journal are taken to be from it
 _TOO_ALIKE = -3.0  # standard deviations

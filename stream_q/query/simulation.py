@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Floats, Integers
 from stream_q.core.labels import Label
 from stream_q.methods import returns
 from stream_q.methods.job import one_thread
@@ -12,9 +13,7 @@ from stream_q.methods.judgement import Interval
 from stream_q.methods.model import judging
 from stream_q.methods.model.experience import Experience
 from stream_q.methods.model.judging import FOLDS, Course
-from stream_q.methods.model.kernels import Flags
 from stream_q.methods.model.method import Model
-from stream_q.methods.outcomes import Floats, Integers
 from stream_q.methods.sample import Drawn
 from stream_q.query import suspects
 from stream_q.query.held_out import Evidence

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core import traits
+from stream_q.core.arrays import Integers
 from stream_q.core.labels import listing
 from stream_q.core.settings import Settings
 from stream_q.methods.assumptions import Suspect
-from stream_q.methods.outcomes import Integers
 from stream_q.methods.returns import Episodes
 from stream_q.query.held_out import Evidence
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Floats
 from stream_q.core.labels import listing
 from stream_q.methods.chain import Steps
 from stream_q.methods.model.dynamics import Dynamics
 from stream_q.methods.model.experience import Experience, Fields
 from stream_q.methods.model.space import Space
-from stream_q.methods.outcomes import Floats
 
 _LEAST_ROWS = 100
 _POOR = 0.5

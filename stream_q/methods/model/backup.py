@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Integers, Singles
 from stream_q.methods.chain import Steps
 from stream_q.methods.model import kernels
 from stream_q.methods.model.dynamics import Dynamics
 from stream_q.methods.model.grid import Nodes
-from stream_q.methods.model.kernels import Flags, Points, Singles, by_slice
-from stream_q.methods.outcomes import Integers
+from stream_q.methods.model.kernels import Points, by_slice
 
 HIGHEST_GAMMA = 0.999
 _IMAGINED = 0.4  # of the points

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Integers, Singles
 from stream_q.methods.chain import Steps
 from stream_q.methods.model import relevance
 from stream_q.methods.model.ending import Ending
 from stream_q.methods.model.experience import Experience
-from stream_q.methods.model.kernels import Flags, Neighbours, Points, Singles, by_slice
+from stream_q.methods.model.kernels import Neighbours, Points, by_slice
 from stream_q.methods.model.regression import Regression, held_out
 from stream_q.methods.model.space import Space
-from stream_q.methods.outcomes import Integers
 
 _NEVER_TRIED = 1e3  # as a distance
 _PROBES = 600

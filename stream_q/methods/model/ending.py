@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Floats, Integers, Singles
 from stream_q.methods.chain import Steps
 from stream_q.methods.model import kernels
 from stream_q.methods.model.experience import Experience
-from stream_q.methods.model.kernels import Points, Singles
+from stream_q.methods.model.kernels import Points
 from stream_q.methods.model.regression import held_out
-from stream_q.methods.outcomes import Floats, Integers
 
 _BUMPS, _WIDTH = 80, 1.5
 _MOST_ENDS, _MOST_OTHERS = 800, 3_000
@@ -76,7 +76,7 @@ class Ending:
 
 
 def _newton(
-    features: Points, ends: kernels.Flags, weights: Floats, penalty: float, start: Floats
+    features: Points, ends: Flags, weights: Floats, penalty: float, start: Floats
 ) -> Steps[Floats]:
     signs, found = np.where(ends, 1.0, -1.0), start
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Floats, Integers
 from stream_q.core.bins import Bin, Measured, places_in
 from stream_q.core.labels import Label
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE
-from stream_q.methods.model.kernels import Flags
-from stream_q.methods.outcomes import Floats, Integers
 from stream_q.methods.sample import Drawn
 
 _GLITCH = 10  # times a field's usual range, away from its median

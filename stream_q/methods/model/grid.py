@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Integers, Singles
 from stream_q.methods.chain import Steps
 from stream_q.methods.model import kernels
-from stream_q.methods.model.kernels import Points, Singles, by_slice
-from stream_q.methods.outcomes import Integers
+from stream_q.methods.model.kernels import Points, by_slice
 
 _WIDTH = 2.0  # of a node's kernel, in the gaps around it
 _NEAR, _ALWAYS_NEAR = 3.0, 0.5  # in spacings, and as a distance

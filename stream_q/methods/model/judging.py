@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Floats, Integers, Singles
 from stream_q.methods.chain import finish
 from stream_q.methods.judgement import Interval
 from stream_q.methods.model import kernels, rollouts, solving
 from stream_q.methods.model.dynamics import Dynamics
 from stream_q.methods.model.experience import Experience
-from stream_q.methods.model.kernels import Flags, Points, Singles
+from stream_q.methods.model.kernels import Points
 from stream_q.methods.model.policy import Policy
-from stream_q.methods.outcomes import Floats, Integers
 from stream_q.methods.sample import MOST_ENDS, MOST_STEPS
 
 FOLDS = 3

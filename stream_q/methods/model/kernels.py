@@ -6,12 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_q.core.arrays import Integers, Singles
 from stream_q.methods.chain import Steps
-from stream_q.methods.outcomes import Integers
 
 Points: TypeAlias = NDArray[np.float32]  # a row for each
-Singles: TypeAlias = NDArray[np.float32]
-Flags: TypeAlias = NDArray[np.bool_]
 
 _SLICE = 500_000  # of work: a millisecond or two
 _CALL = 3_000  # the work of any NumPy call

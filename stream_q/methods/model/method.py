@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.core.bins import Measured
 from stream_q.core.labels import Label
 from stream_q.core.settings import OPTIMISTIC, Settings
@@ -18,7 +19,7 @@ from stream_q.methods.model.accuracy import Accuracy
 from stream_q.methods.model.dynamics import BUMPS, Dynamics
 from stream_q.methods.model.experience import Experience, Fields
 from stream_q.methods.model.policy import Scorer
-from stream_q.methods.outcomes import Floats, Integers, Outcomes
+from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.pace import Pace
 from stream_q.methods.protocol import Evidence, NodeValues, Situation
 
@@ -52,10 +53,7 @@ class Model:
             self.fields = Fields(settings.bins)
         if settings.gamma != self.settings.gamma:
             self._answering, self._exploring = _Fit(), _Fit()
-        self.settings, self._explores = (
-            settings,
-            is_live and settings.explore == OPTIMISTIC and not settings.control,
-        )
+        self.settings, self._explores = settings, is_live and settings.explore == OPTIMISTIC
 
     @property
     def q(self) -> Floats:
@@ -64,15 +62,12 @@ class Model:
     @property
     def is_solved(self) -> bool:
         fit = self._answering
-        is_current = not fit.is_running and fit.began_at == self.outcomes.sample.settled
-        return is_current or self.settings.plans_ahead  # whose values depend on the time
+        return not fit.is_running and fit.began_at == self.outcomes.sample.settled
 
     def reserve(self, rows: int) -> None:
         """It keeps nothing by state."""
 
     def add(self, batch: Batch, visits: Integers) -> None:
-        if self.settings.plans_ahead:
-            return
         self.outcomes.add(batch)
         novelty = min(_GROWN / max(self.outcomes.sample.count, 1), 1)
         self._pace.earn(batch.size, _NEWS * novelty * batch.size)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers, Singles
 from stream_q.methods.model import kernels
 from stream_q.methods.model.backup import Bounds, Scale
 from stream_q.methods.model.grid import Nodes
-from stream_q.methods.model.kernels import Points, Singles
+from stream_q.methods.model.kernels import Points
 from stream_q.methods.model.space import Space
-from stream_q.methods.outcomes import Floats, Integers
 
 
 class Scorer(NamedTuple):

@@ -6,10 +6,10 @@ the gaps, so one set serves smooth and detailed targets. Actions share most of t
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Integers, Singles
 from stream_q.methods.chain import Steps
 from stream_q.methods.model import kernels
-from stream_q.methods.model.kernels import Flags, Points, Singles, by_slice
-from stream_q.methods.outcomes import Integers
+from stream_q.methods.model.kernels import Points, by_slice
 
 _PENALTIES = (1e-6, 1e-4, 1e-2, 1.0, 100.0)
 _WIDTH = 3.0  # of a bump, in the gaps that it fills

@@ -6,12 +6,12 @@ the reward, the end, or another field that matters.
 
 import numpy as np
 
+from stream_q.core.arrays import Flags, Floats
 from stream_q.methods.chain import Steps
 from stream_q.methods.model.experience import Experience
-from stream_q.methods.model.kernels import Flags, Points
+from stream_q.methods.model.kernels import Points
 from stream_q.methods.model.regression import Regression
 from stream_q.methods.model.space import Space
-from stream_q.methods.outcomes import Floats
 
 _MOST_ROWS, _BUMPS = 3_000, 64
 _LEAST_ROWS = 60  # with fewer, nothing can be told, so all fields are used

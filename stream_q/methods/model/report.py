@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from stream_q.core.arrays import Floats
 from stream_q.core.bins import Measured
 from stream_q.methods.model.experience import Fields
 from stream_q.methods.model.solving import Solution
-from stream_q.methods.outcomes import Floats
 
 _DIGITS = 3  # of a field's standard deviation
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers, Singles
 from stream_q.methods.chain import Steps
 from stream_q.methods.model.dynamics import Dynamics
-from stream_q.methods.model.kernels import Points, Singles
-from stream_q.methods.outcomes import Floats, Integers
+from stream_q.methods.model.kernels import Points
 
 # By point and action; it also gets which of the rollouts the points belong to.
 Scores = Callable[[Points, Integers], Singles]

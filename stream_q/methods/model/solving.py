@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers, Singles
 from stream_q.methods.chain import Steps
 from stream_q.methods.model import kernels, rollouts
 from stream_q.methods.model.backup import HIGHEST_GAMMA, PLAIN, Backup, Scale, Size
 from stream_q.methods.model.dynamics import Dynamics
-from stream_q.methods.model.kernels import Points, Singles, by_slice
+from stream_q.methods.model.kernels import Points, by_slice
 from stream_q.methods.model.policy import Policy, Scorer
-from stream_q.methods.outcomes import Floats, Integers
 
 _EXPLORING = Size(200, 4_500, reach=lambda nodes: 2.5 * nodes.spacing)
 _ANSWERING = Size(400, 12_000, reach=lambda nodes: 1.7 * nodes.near)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.core.arrays import Floats, Integers
 from stream_q.methods.model.kernels import Points
-from stream_q.methods.outcomes import Floats, Integers
 
 # A label is a scrambled place along further axes, so far from any other that nothing is shared.
 _LABEL_AXES = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19])

@@ -1,0 +1,57 @@
+"""Controllers that plan ahead, on equipment that is unlike the example house."""
+
+import pytest
+
+from benchmarks.plants import DAY, TICK, LightRoom, SlowFloor, Tank, run_by
+from stream_q import query
+from tests.support.plant import plant
+
+
+def controlled(data, equipment, days, table=None):
+    names = list(map(str, equipment.actions))
+    with plant(data, table or equipment.config(), equipment.time) as running:
+        for _ in range(days * DAY // TICK):
+            for command in running.say(*equipment.messages()):
+                equipment.action = names.index(command)
+            equipment.advance()
+    return running
+
+
+def test_a_layered_tank_is_filled_in_the_cheap_hours_and_stays_hot(data):
+    controlled(data, tank := Tank(1), 8)
+    usual, by_hand = (run_by(Tank(1), rule, 8) for rule in ("by_baseline", "by_hand"))
+    per_kwh = [each.cost / (each.meters[0] - 100) for each in (usual, tank, by_hand)]
+    assert per_kwh[0] - per_kwh[1] > 0.75 * (per_kwh[0] - per_kwh[2]) > 0
+    assert tank.share_in_band == 1
+
+
+def test_a_second_affected_reading_is_predicted_and_kept_within_its_limit(data):
+    class WithProbe(SlowFloor):
+        hottest = 0
+
+        @property
+        def sensors(self):
+            self.hottest = max(self.hottest, self.state[3, 0])
+            return super().sensors | {"floor": round(self.state[3, 0], 1)}
+
+    table = (floor := WithProbe(2)).config()
+    table["inputs"]["floor"] = {"topic": "plant/sensors", "field": "floor", "stale": "1h"}
+    table["control"]["affects"].append("floor")
+    table["control"]["rules"].insert(0, {"when": "floor >= 27", "do": "OFF"})
+    running = controlled(data, floor, 5, table)
+    plan = next(each.plan for each in reversed(running.decisions) if each.by == "policy")
+    assert 21 < max(entry["readings"]["floor"] for entry in plan) < 27.5
+    assert floor.hottest < 27.5
+    assert floor.cost < 0.95 * run_by(SlowFloor(2), "by_baseline", 5).cost
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [SlowFloor, LightRoom])
+def test_a_trial_is_not_misled_by_what_one_block_leaves_to_the_next(kind, data, tmp_path):
+    table = kind().config()
+    table["control"]["mode"] = "trial"
+    controlled(data, kind(1), 11, table)
+    controlled(tmp_path / "alone", alone := kind(1), 11)
+    truth = (run_by(kind(1), "by_baseline", 11).cost - alone.cost) / 10
+    trial = query.evaluate(data, "living")["trial"]
+    assert 0 < trial["low"] < truth < trial["high"]
