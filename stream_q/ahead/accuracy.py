@@ -26,10 +26,7 @@ def prediction_errors(program: Program, fit: Fit, later: Past) -> tuple[Floats, 
     count, weights = later.size - ahead + 1, plant.through(outlook.as_it_was(program, later))[:, 0]
     states = starts = np.array(known[:count])
     for rows in (slice(step, step + count) for step in range(ahead)):
-        found = plant.targets(states[:, None], shares[rows, None], weights[rows])[:, 0]
-        own, changes = found[:, : len(plant.flows)], found[:, len(plant.flows) :]
-        readings = (states[:, :SLOW] + changes).clip(*plant.walls)
-        states = plant.moved(states, readings, plant.drive(own, shares[rows]), 1)
+        states = plant.step(states[:, None], shares[rows, None], weights[rows]).states[:, 0]
     errors = (
         np.sqrt(np.square(each[:, :SLOW] - real[ahead - 1 :]).mean(axis=0))
         for each in (states, starts)

@@ -11,7 +11,6 @@ from stream_q.control.program import Program
 from stream_q.core.arrays import Floats
 from stream_q.core.kinds import DAY, HOUR
 
-BY_THE_HOUR = (Group.ACTION_DAILY, Group.CURVE_DAILY)
 _CAUSED = 0.5  # of an input's variance that the actions must explain, for it to be a flow
 _PILED = 0.03  # of the steps, at a reading's extreme, make that a wall
 
@@ -36,10 +35,11 @@ class Data:
         self.resolution = np.array(
             [np.diff(np.unique(each)).min(initial=np.ptp(each) or 1.0) for each in self.before.T]
         )
-        self.walls = _walls(self.after, self.resolution)
+        self.signs = np.array([self._sign(program, name) for name in self.flow_names])
+        has_both_ways = len(set(self.signs.tolist())) > 1 or self.flows.min(initial=0) < 0
+        self.walls = _walls(self.after, 0 * self.resolution if has_both_ways else self.resolution)
+        self.is_free = ((self.after > self.walls[0]) & (self.after < self.walls[1])).all(axis=1)
         self.terms = _terms(program, self)
-        has_modes = self.terms.actions > 2 and self.terms.setpoints is None
-        self.is_store = has_modes or bool(np.isfinite(self.walls).any())
         self.of_time = self.terms.of_time(self.outlook)
         targets = np.hstack((self.flows, self.after - self.before))
         self.units = np.sqrt(np.mean(targets**2, axis=0)) + 1e-12
@@ -48,14 +48,23 @@ class Data:
     @property
     def needless(self) -> list[Group]:
         """For the readings' changes. Freedom that a plant has no use for only adds doubt."""
-        if self.is_store:
-            return []
-        is_switch = self.terms.actions == 2
-        return [
-            *BY_THE_HOUR,
-            Group.CURVE,
-            *([Group.ACTION, Group.EFFICIENCY] if is_switch else []),
-        ]
+        return [Group.CURVE, *([Group.ACTION, Group.EFFICIENCY] if self.terms.actions == 2 else [])]
+
+    @property
+    def is_store(self) -> bool:
+        """Whether its one reading stops when full or empty, behind one meter for each way."""
+        has_meters = sorted(self.signs.tolist()) in ([1], [-1, 1])
+        return has_meters and self.walls.shape[1] == 1 and not self.is_free.all()
+
+    def _sign(self, program: Program, flow: str) -> float:
+        """1 if more of it lowers the reward, and else -1."""
+        known = self.outlook.numbers | {name: self.past.after(name) for name in self.past.names}
+        known["last_action"] = np.zeros(1)
+        with np.errstate(all="ignore"):
+            more, less = (
+                program.reward.formula(known | {flow: known[flow] + n}) for n in (1e-3, 0)
+            )
+        return 1.0 if np.nansum(more - less) <= 0 else -1.0
 
     def _is_caused(self, name: str) -> bool:
         if name.startswith(("delta(", "sum(")):

@@ -1,6 +1,7 @@
 """The choices in a plant's model that are no weights: its memory, and its errors' colour."""
 
 import math
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from stream_q.ahead import bayes
 from stream_q.ahead.bayes import Posterior, Sums
 from stream_q.ahead.data import Data
-from stream_q.ahead.memory import Averages, Memory, Shortfall, accumulated
+from stream_q.ahead.memory import Averages, Memory, accumulated
 from stream_q.ahead.terms import Group, Pairs
 from stream_q.core.arrays import Floats, Integers
 from stream_q.core.kinds import HOUR
@@ -75,7 +76,7 @@ def chosen(data: Data, pairs: Pairs, earlier: Form, *, is_jumpy: bool) -> Steps[
         form = yield from best([Form(memory, Colour(*c)) for c in product(_ROUNDINGS, _SPELLS)])
         colour = _LONG_RUN if is_jumpy else form.colour
         for name, choices in _HOURS.items():
-            memories = [memory._replace(**{name: HOUR * hours}) for hours in choices]
+            memories = [replace(memory, **{name: HOUR * hours}) for hours in choices]
             forms = [Form(each, colour) for each in memories]
             memory = memories[forms.index((yield from best(forms)))]
     if shortfall := data.shortfall():
@@ -87,7 +88,9 @@ def chosen(data: Data, pairs: Pairs, earlier: Form, *, is_jumpy: bool) -> Steps[
 
 def _oddness(data: Data, memory: Memory, exchange: float) -> float:
     """What counts against a memory, in log evidence."""
-    if isinstance(memory, Shortfall):  # its fit is told in which steps the drive showed
+    if not isinstance(
+        memory, Averages
+    ):  # a shortfall's fit is told in which steps the drive showed
         return math.log(2) * float(np.sum(data.drive > 0))
     # Two time constants can trade places. The plan needs the lag to be the shorter.
     if exchange / data.terms.spans[0] > -np.expm1(-data.every / memory.lag):

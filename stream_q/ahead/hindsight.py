@@ -11,9 +11,8 @@ import numpy as np
 from stream_q.ahead import course, outlook, prospect
 from stream_q.ahead.course import BASELINE, BOTH, POLICY
 from stream_q.ahead.fitting import DRAWS, Fit
-from stream_q.ahead.memory import SLOW
 from stream_q.ahead.past import Past
-from stream_q.ahead.plant import Outcome, Plant
+from stream_q.ahead.plant import Plant
 from stream_q.ahead.schedule import Schedule
 from stream_q.control.orders import Savings
 from stream_q.control.program import Program
@@ -26,9 +25,9 @@ from stream_q.methods.chain import Steps
 _Z_SCORE = 1.645
 # What no draw from the posterior shows, as shares of the saving and of the baseline's reward.
 _OF_SAVING, _OF_BASELINE = 0.25, 0.02
-# A store meets surprises differently in another mode, and so does a fuller or an emptier tank.
-_OF_STORES_SURPRISES, _OF_TANKS_BASELINE = 0.75, 0.1
-_APART = 0.03  # of the reading's range
+# A fuller tank shows the same draw as a smaller drop, and a device with setpoints has a mind of
+# its own. So their surprises do not carry over well from one policy to another.
+_OF_UNRULY_BASELINE = 0.1
 _REPLAYED_DAYS, _REPLANNED_AFTER = 14, 8 * 3600
 
 
@@ -46,18 +45,10 @@ class Replay(NamedTuple):
 
 
 def surprises(program: Program, plant: Plant, past: Past, states: Floats) -> Floats:
-    """By step and draw: what happened beyond what it expected, as `Plant.outcomes` takes that."""
-    flows, shares = past.flows(plant.flows), past.shares(plant.terms.actions)
-    real = np.column_stack((flows, *map(past.after, program.affects)))
     weights = plant.through(outlook.as_it_was(program, past), slice(None))
-    outcome = plant.outcomes(states[:-1, None, None], weights, 1)
-    by_action = np.concatenate((outcome.flows, outcome.states[..., :SLOW]), axis=-1)[:, :, :, 0]
-    expected = np.einsum("sa,asdt->sdt", shares, by_action)
-    drive = plant.drive(flows, shares)
-    shown, correction = plant.memory.revealed(states, drive, plant.every)
-    early = shown - plant.memory.shown(states[:-1], drive, plant.every)
-    found = real[:, None] - expected - early[:, None, None] * weights[:, :, -1]
-    return np.dstack((found, np.broadcast_to(correction[:, None], found.shape[:2])))
+    return plant.surprises(
+        states, past.shares(plant.terms.actions), past.flows(plant.flows), weights
+    )
 
 
 def saved(
@@ -86,8 +77,7 @@ def saved(
     left_over = found.stored(now, fit.states[-1]) - found.stored(now, run.states[-1, :, 0])
     baseline = run.rewards[:, :, 0].sum(axis=0)
     gains = own.rewards.sum() + left_over - baseline
-    apart = fit.states[1:, 0] - run.states[1:, 0, 0, 0]
-    return _savings(program, found, own, fit.states, gains, float(baseline[0]), apart)
+    return _savings(fit.plant, own, gains, float(baseline[0]))
 
 
 def would_have_saved(
@@ -105,7 +95,7 @@ def replayed(
     """Plan and baseline, each alone, with the real disturbances and only what was known then."""
     was, beyond = outlook.as_it_was(program, past), surprises(program, fit.plant, past, fit.states)
     states, totals = np.tile(fit.states[whole.start], (DRAWS + 1, 2, 1)), np.zeros((DRAWS + 1, 2))
-    phases, stretches, apart = np.zeros((DRAWS + 1, 2), np.int64), [], np.zeros(past.size)
+    phases, stretches = np.zeros((DRAWS + 1, 2), np.int64), []
     for start in range(
         whole.start, whole.stop, length := round(_REPLANNED_AFTER / fit.plant.every)
     ):
@@ -122,14 +112,10 @@ def replayed(
             found, was.part(rows), states, phases, BOTH & is_trusted, beyond[rows]
         )
         states, phases, totals = run.states[-1], run.phases, totals + run.rewards.sum(axis=0)
-        apart[rows] = run.states[1:, 0, POLICY, 0] - run.states[1:, 0, BASELINE, 0]
         stretches.append(Stretch(rows, found, is_trusted))
     gains = (totals + found.stored(past.times[whole.stop - 1], states)) @ np.where(BOTH, 1, -1)
-    own, real = past.only(whole), fit.states[whole.start : whole.stop + 1]
-    return Replay(
-        stretches,
-        _savings(program, found, own, real, gains, float(totals[0, BASELINE]), apart[whole]),
-    )
+    savings = _savings(fit.plant, past.only(whole), gains, float(totals[0, BASELINE]))
+    return Replay(stretches, savings)
 
 
 def _known_at(
@@ -145,38 +131,15 @@ def _known_at(
     return known
 
 
-def _savings(
-    program: Program,
-    found: Schedule,
-    past: Past,
-    states: Floats,
-    by_draw: Floats,
-    baseline: float,
-    apart: Floats,
-) -> Savings:
-    """`states` are before each step, and after the last. `apart` is how far the policy's first
-    reading was from the baseline's after each.
-    """
-    amount, plant = float(np.median(by_draw)), found.plant
-    misfit = _OF_SAVING * abs(amount)
-    misfit += (_OF_TANKS_BASELINE if plant.has_draws else _OF_BASELINE) * abs(baseline)
-    if plant.is_store:
-        differs = np.abs(apart) > _APART * plant.terms.spans[0]
-        misfit += _OF_STORES_SURPRISES * differs @ _unexpected(program, found, past, states)
+def _savings(plant: Plant, past: Past, by_draw: Floats, baseline: float) -> Savings:
+    amount, is_unruly = (
+        float(np.median(by_draw)),
+        plant.has_draws or plant.terms.setpoints is not None,
+    )
+    share = _OF_UNRULY_BASELINE if is_unruly else _OF_BASELINE
+    misfit = _OF_SAVING * abs(amount) + share * abs(baseline)
     doubt = float(np.hypot(_Z_SCORE * by_draw.std(), misfit))
     days = float(np.sum(past.after(recorded.TIME) - past.times)) / DAY
     return Savings(
         days=days, amount=amount, low=amount - doubt, high=amount + doubt, baseline=baseline
     )
-
-
-def _unexpected(program: Program, found: Schedule, past: Past, states: Floats) -> Floats:
-    """By step: the size of the reward's surprise."""
-    flows, was = past.flows(found.plant.flows), outlook.as_it_was(program, past)
-    beyond = surprises(program, found.plant, past, states)[:, 0, : flows.shape[1]]
-    real, expected = (
-        found.stakes.rewards(states[:-1], Outcome(states[None, 1:], each[None]), was.numbers, 1)[0]
-        for each in (flows, flows - beyond)
-    )
-    sizes: Floats = np.abs(real - expected)
-    return sizes

@@ -3,6 +3,8 @@
 The drive is what a meter counts, or else the action's number, from 0 to 1.
 """
 
+import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,30 +24,20 @@ class Revealed(NamedTuple):
     correction: Floats  # that the slow place needed
 
 
-class Averages(NamedTuple):
-    """A slow average of the first reading stands for warm walls, and a lagged one of the drive for
-    a hot radiator. These are their time constants, in seconds.
-    """
-
-    slow: float
-    lag: float
+@dataclass(frozen=True)
+class Memory:
+    """Of a plant that hides nothing."""
 
     def along(self, readings: Floats, drive: Floats, every: float) -> Floats:
-        """Before each step, and after the last."""
-        inputs, kept = np.column_stack((readings[:-1], drive)), np.exp(-every / np.array(self))
-        first = inputs[: round(DAY / every)].mean(axis=0)
-        return accumulated(np.vstack((first, (1 - kept) * inputs)), kept)
+        """Its places before each step, and after the last."""
+        return np.zeros((len(readings), 2))
 
     def after(self, states: Floats, rise: Floats, drive: Floats, seconds: float) -> Floats:
-        slow, lag = -np.expm1(-seconds / np.array(self))
-        found = np.empty((*rise.shape, 2))
-        found[..., SLOW] = states[..., SLOW] + slow * (states[..., 0] - states[..., SLOW])
-        found[..., LAG] = states[..., LAG] + lag * (drive - states[..., LAG])
-        return found
+        return np.zeros((*rise.shape, 2))
 
     def pull(self, states: Floats, span: float) -> Floats:
         """On the first reading."""
-        return (states[..., SLOW] - states[..., 0]) / span
+        return np.zeros(states.shape[:-1])
 
     def shown(self, states: Floats, drive: Floats, seconds: float) -> Floats:
         """The part of the drive that reaches the reading."""
@@ -60,10 +52,40 @@ class Averages(NamedTuple):
 
     def axes(self, states: Floats, low: float, high: float) -> list[Floats]:
         """For a lattice around these states, whose first reading goes from `low` to `high`."""
+        return [np.zeros(1), np.zeros(1)]
+
+
+@dataclass(frozen=True)
+class Averages(Memory):
+    """A slow average of the first reading stands for warm walls, and a lagged one of the drive for
+    a hot radiator. These are their time constants, in seconds.
+    """
+
+    slow: float
+    lag: float
+
+    def along(self, readings: Floats, drive: Floats, every: float) -> Floats:
+        inputs = np.column_stack((readings[:-1], drive))
+        kept = np.exp(-every / np.array([self.slow, self.lag]))
+        first = inputs[: round(DAY / every)].mean(axis=0)
+        return accumulated(np.vstack((first, (1 - kept) * inputs)), kept)
+
+    def after(self, states: Floats, rise: Floats, drive: Floats, seconds: float) -> Floats:
+        slow, lag = -math.expm1(-seconds / self.slow), -math.expm1(-seconds / self.lag)
+        found = np.empty((*rise.shape, 2))
+        found[..., SLOW] = states[..., SLOW] + slow * (states[..., 0] - states[..., SLOW])
+        found[..., LAG] = states[..., LAG] + lag * (drive - states[..., LAG])
+        return found
+
+    def pull(self, states: Floats, span: float) -> Floats:
+        return (states[..., SLOW] - states[..., 0]) / span
+
+    def axes(self, states: Floats, low: float, high: float) -> list[Floats]:
         return [np.linspace(low, high, 4), np.linspace(min(states[:, LAG].min(), 0), 1, 3)]
 
 
-class Shortfall(NamedTuple):
+@dataclass(frozen=True)
+class Shortfall(Memory):
     """Use that the sensor sees late, as when cold water fills a tank from below. The drive has to
     make it up before the reading rises. It is counted in seconds of full drive.
     """
@@ -127,9 +149,6 @@ class Shortfall(NamedTuple):
 
     def axes(self, states: Floats, low: float, high: float) -> list[Floats]:
         return [np.linspace(0, 1.5 * self.use * DAY, 12), np.zeros(1)]
-
-
-Memory = Averages | Shortfall
 
 
 def accumulated(rows: Floats, kept: Floats | np.float64) -> Floats:

@@ -126,7 +126,8 @@ class Planner:
         state = self._corrected(fit.states[-1], self._state, fit, values)
         action = program.settings.action_numbers.get(self._in_force[0], found.stakes.safe)
         phase = found.timers.phase(action, self._in_force[1] + self._every)
-        day, is_trusted = yield from prospect.weighed(found, state, phase)
+        lost = max(-self.savings["amount"], 0) if self.savings else 0.0
+        day, is_trusted = yield from prospect.weighed(found, state, phase, lost)
         self._plan = Plan(
             fit,
             found,
@@ -162,8 +163,7 @@ class Planner:
                 after[None, -plant.terms.actions :],
                 after[None, [names.index(n) for n in plant.flows]],
             )
-            changes = plant.targets(self._state[None], shares, weights)[:, len(plant.flows) :]
-            expected = self._state + np.append(changes, (0, 0))
+            expected = plant.step(self._state[None], shares, weights).states[0]
             values = dict(zip(names, after.tolist(), strict=True))
             readings = self._corrected(expected, expected, plan.fit, values)[None, :SLOW]
             self._state = plant.moved(self._state[None], readings, plant.drive(flows, shares), 1)[0]
@@ -194,7 +194,7 @@ class Planner:
         )[0]
         ranked = [settings.actions[each] for each in np.argsort(-options, kind="stable").tolist()]
         practised = (
-            self._practice.wanted(plan.fit.plant.practice)
+            self._practice.wanted(found, slot, self._state)
             if may_explore and question.has_choice
             else None
         )

@@ -3,7 +3,8 @@
 A flow is something in the reward that the actions cause, such as a meter's rise.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,10 +15,16 @@ from stream_q.core.arrays import Floats
 
 
 class Outcome(NamedTuple):
-    """By action first."""
-
     states: Floats
     flows: Floats  # last by flow; in one of the controller's own steps
+
+
+class Caution(NamedTuple):
+    """What a plan must show to be used."""
+
+    unlucky: float  # the share of the draws that may gain less
+    gain: float  # as a share of the day's reward
+    repaid: float  # the share of what earlier plans have lost, which it must gain as well
 
 
 def drive_of(flows: Floats, shares: Floats, unit: float) -> Floats:
@@ -27,7 +34,9 @@ def drive_of(flows: Floats, shares: Floats, unit: float) -> Floats:
     return found
 
 
-class Plant(NamedTuple):
+@dataclass(frozen=True)
+class Plant:
+    caution: ClassVar[Caution] = Caution(0.4, 0.0, 0.0)
     terms: Terms
     memory: Memory
     every: float
@@ -38,7 +47,6 @@ class Plant(NamedTuple):
     flow_range: Floats  # the least and the most of each
     drive_unit: float
     walls: Floats  # the least and the most of each reading, where it cannot go further
-    is_store: bool  # whether it has modes or walls, which its model is the least sure of
     has_draws: bool  # whether its reading drops at random, as when a tap is opened
     resolution: Floats  # of each reading's sensor
     noise: Floats  # by hour of the day and reading: the standard deviation of an hour's change
@@ -55,40 +63,68 @@ class Plant(NamedTuple):
     def drive(self, flows: Floats, shares: Floats) -> Floats:
         return drive_of(flows, shares, self.drive_unit)
 
-    def targets(self, states: Floats, shares: Floats, weights: Floats, steps: int = 1) -> Floats:
-        """The flows, and then the readings' changes, in one of the controller's own steps."""
-        found = self.terms.of_state(self.memory, states, shares) @ weights[..., :-1, :]
-        flows = found[..., : len(self.flows)]
-        flows[...] = flows.clip(*self.flow_range)
-        shown = self.memory.shown(states, self.drive(flows, shares), steps * self.every)
-        return found + shown[..., None] * weights[..., -1:, :]
-
-    def outcomes(
-        self, states: Floats, weights: Floats, steps: int, surprises: Floats | None = None
+    def step(
+        self,
+        states: Floats,
+        shares: Floats,
+        weights: Floats,
+        steps: int = 1,
+        surprises: Floats | None = None,
     ) -> Outcome:
-        """Of every action, for so many of the controller's own steps.
+        """For so many of the controller's own steps.
 
         `states` end with an axis of situations and one of their parts, and `weights` with one of
-        terms and one of targets. `surprises` end with each target's, and then the slow place's.
+        terms and one of targets.
         """
-        count = self.terms.actions
-        shares = np.eye(count).reshape(count, *[1] * (max(states.ndim, weights.ndim) - 1), count)
-        found = self.targets(states, shares, weights, steps)
-        flows, changes = found[..., : len(self.flows)], steps * found[..., len(self.flows) :]
-        readings = states[..., :SLOW] + changes
-        if np.isfinite(self.walls).any():
-            # What would go past a wall is not done, so the flows are nearer to those at rest.
-            sizes, possible = np.abs(changes[..., :1]), readings.clip(*self.walls)
-            at_rest = np.take_along_axis(flows, sizes.argmin(axis=0)[None], 0)
-            undone = np.abs(readings - possible)[..., :1] / (sizes.max(axis=0) + 1e-12)
-            readings, flows = possible, flows + (at_rest - flows) * undone.clip(0, 1)
+        found = self.terms.of_state(self.memory, states, shares) @ weights[..., :-1, :]
+        flows = found[..., : len(self.flows)].clip(*self.flow_range)
+        shown = self.memory.shown(states, self.drive(flows, shares), steps * self.every)
+        changes = (found + shown[..., None] * weights[..., -1:, :])[..., len(self.flows) :]
+        readings = (states[..., :SLOW] + steps * changes).clip(*self.walls)
         if surprises is not None:
-            flows = flows + surprises[..., : len(self.flows)]
-            readings = (readings + surprises[..., len(self.flows) : -1]).clip(*self.walls)
+            flows, readings = self._surprised(flows, readings, surprises)
         moved = self.moved(states, readings, self.drive(flows, shares), steps)
         if surprises is not None:
             moved[..., SLOW] += surprises[..., -1]
         return Outcome(moved, flows)
+
+    def outcomes(
+        self, states: Floats, weights: Floats, steps: int, surprises: Floats | None = None
+    ) -> Outcome:
+        """Of every action, along a new first axis."""
+        count = self.terms.actions
+        shares = np.eye(count).reshape(count, *[1] * (max(states.ndim, weights.ndim) - 1), count)
+        return self.step(states, shares, weights, steps, surprises)
+
+    def surprises(self, states: Floats, shares: Floats, flows: Floats, weights: Floats) -> Floats:
+        """By step and draw, what `step` needs to repeat what happened: for each flow and reading,
+        and last for what is hidden. `states` are before each step, and after the last.
+        """
+        drive = self.drive(flows, shares)
+        shown, correction = self.memory.revealed(states, drive, self.every)
+        early = shown - self.memory.shown(states[:-1], drive, self.every)
+        found = (
+            self._misses(states, shares, flows, weights) - early[:, None, None] * weights[:, :, -1]
+        )
+        return np.dstack((found, np.broadcast_to(correction[:, None], found.shape[:2])))
+
+    def _misses(
+        self,
+        states: Floats,
+        shares: Floats,
+        flows: Floats,
+        weights: Floats,
+        known: Floats | None = None,
+    ) -> Floats:
+        outcome = self.step(states[:-1, None, None], shares[:, None, None], weights, 1, known)
+        expected = np.concatenate((outcome.flows, outcome.states[..., :SLOW]), axis=-1)[:, :, 0]
+        return np.hstack((flows, states[1:, :SLOW]))[:, None] - expected
+
+    def _surprised(
+        self, flows: Floats, readings: Floats, surprises: Floats
+    ) -> tuple[Floats, Floats]:
+        readings = readings + surprises[..., len(self.flows) : -1]
+        return flows + surprises[..., : len(self.flows)], readings.clip(*self.walls)
 
     def moved(self, states: Floats, readings: Floats, drive: Floats, steps: float) -> Floats:
         rise = readings[..., 0] - states[..., 0]

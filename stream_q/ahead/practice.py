@@ -1,14 +1,19 @@
-"""Exploring: short spells of an action that the model has hardly seen, within a budget."""
+"""Exploring: short spells of an action that the model has hardly seen, when that is cheap."""
 
 import math
 
 import numpy as np
 
+from stream_q.ahead.past import DAYS_KEPT
+from stream_q.ahead.plant import Outcome
+from stream_q.ahead.schedule import Schedule
 from stream_q.control.program import Program
 from stream_q.core.arrays import Floats
+from stream_q.core.kinds import DAY
 
 _ENOUGH_SECONDS, _SPELL_SECONDS = 2 * 3600, 1200
-_BUDGET = 0.03  # of the reward so far: by how much exploring steps may fall short of usual ones
+_BUDGET = 0.01  # of four weeks' reward: by how much exploring steps may fall short of usual ones
+_CHEAP = 0.3  # the share of the day in which it explores
 
 
 class Practice:
@@ -17,7 +22,6 @@ class Practice:
         self._share = 0.0 if settings.explore == "none" else settings.epsilon
         self._length = max(math.ceil(_SPELL_SECONDS / self._every), 2)
         self._total, self._steps = float(rewards.sum()), len(rewards)
-        self._worst = float(rewards.min(initial=np.inf))
         self._spent, self._rested, self._left, self._chosen = 0.0, 0, 0, 0
         self._action: int | None = None
 
@@ -25,11 +29,15 @@ class Practice:
         if self._action is not None:
             self._spent += max(self._usual - reward, 0.0)
         self._total, self._steps = self._total + reward, self._steps + 1
-        self._worst, self._rested, self._action = min(self._worst, reward), self._rested + 1, None
+        self._rested, self._action = self._rested + 1, None
 
-    def wanted(self, seen: Floats) -> int | None:
-        """`seen` has the steps of each action that the model has learned from."""
-        if not self._left and seen.min() * self._every < _ENOUGH_SECONDS and self._is_affordable():
+    def wanted(self, schedule: Schedule, slot: int, state: Floats) -> int | None:
+        seen = schedule.plant.practice
+        is_due = (
+            seen.min() * self._every < _ENOUGH_SECONDS
+            and self._rested * self._share >= self._length
+        )
+        if not self._left and is_due and self._is_affordable(_risks(schedule, state), slot):
             self._chosen, self._left, self._rested = int(seen.argmin()), self._length, 0
         if self._left:
             self._action, self._left = self._chosen, self._left - 1
@@ -39,7 +47,19 @@ class Practice:
     def _usual(self) -> float:
         return self._total / max(self._steps, 1)
 
-    def _is_affordable(self) -> bool:
-        risked = self._length * (self._usual - self._worst)
-        has_rested = self._rested * self._share >= self._length
-        return has_rested and self._spent + risked <= _BUDGET * abs(self._total)
+    def _is_affordable(self, risks: Floats, slot: int) -> bool:
+        budget = _BUDGET * abs(self._usual) * max(self._steps, DAYS_KEPT * DAY / self._every)
+        is_cheap = risks[slot] <= np.quantile(risks, _CHEAP) + 1e-9
+        return bool(is_cheap and self._spent + self._length * risks[slot] <= budget)
+
+
+def _risks(schedule: Schedule, state: Floats) -> Floats:
+    """By slot: what a step would lose if a meter counted its most, and not its least."""
+    plant = schedule.plant
+    flows = np.tile(plant.flow_range[0], (plant.terms.actions, len(schedule.outlook.times), 1))
+    flows[1::2, :, :1] = plant.flow_range[1, :1]
+    outcome = Outcome(state[None, None], flows)
+    risks: Floats = np.ptp(
+        schedule.stakes.rewards(state[None], outcome, schedule.outlook.numbers, 1), axis=0
+    )
+    return risks

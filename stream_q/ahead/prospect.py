@@ -19,9 +19,6 @@ from stream_q.methods.chain import Steps
 
 _SHORTEST_STEP = 600
 _HORIZON = 2.5 * DAY
-# The share of the draws that may gain less, than what share of the baseline's reward. A store's
-# model errs by much more than its draws show, since it has seen little of the other modes.
-_CAUTION, _STORES_CAUTION = (0.4, 0.0), (0.1, 0.2)
 
 
 def planned(
@@ -41,7 +38,9 @@ def planned(
     return (yield from schedule.solved(program, fit, expected, steps))
 
 
-def weighed(found: Schedule, state: Floats, phase: int) -> Steps[tuple[Course, bool]]:
+def weighed(
+    found: Schedule, state: Floats, phase: int, lost: float = 0.0
+) -> Steps[tuple[Course, bool]]:
     """The next day under the plan and the baseline, and whether the gain exceeds its doubt."""
     count = min(round(DAY / (found.steps * found.plant.every)), len(found.outlook.times) - 1)
     states, phases = np.tile(state, (DRAWS + 1, 2, 1)), np.full((DRAWS + 1, 2), phase)
@@ -50,7 +49,6 @@ def weighed(found: Schedule, state: Floats, phase: int) -> Steps[tuple[Course, b
     breaches = (found.breaches[np.arange(count)[:, None, None], nodes] * shares).sum(axis=(0, 1))
     totals = day.rewards.sum(axis=0) - breaches + found.value(count, day.states[-1])
     gains = totals[:, POLICY] - totals[:, BASELINE]
-    unlucky, least = _STORES_CAUTION if found.plant.is_store else _CAUTION
-    return day, bool(
-        np.quantile(gains, unlucky) >= least * np.abs(day.rewards[:, 0, BASELINE]).sum()
-    )
+    unlucky, least, repaid = found.plant.caution
+    usual = np.abs(day.rewards[:, 0, BASELINE]).sum()
+    return day, bool(np.quantile(gains, unlucky) >= least * usual + repaid * lost)

@@ -31,10 +31,8 @@ class Group(IntEnum):
     LEVEL = 6
     ACTION = 7
     CURVE = 8
-    ACTION_DAILY = 9
-    CURVE_DAILY = 10
-    SETPOINT = 11
-    EFFICIENCY = 12
+    SETPOINT = 9
+    EFFICIENCY = 10
 
 
 class Pairs(NamedTuple):
@@ -105,8 +103,6 @@ class Terms(NamedTuple):
             Group.LEVEL: product([0], range(outside.stop, outside.stop + len(self.days))),
             Group.ACTION: product(shares, [0]),
             Group.CURVE: product(curves, [0]),
-            Group.ACTION_DAILY: product(shares, coarse),
-            Group.CURVE_DAILY: product(curves, coarse if self.actions <= 4 else ()),
             Group.SETPOINT: product(gaps, [0]),
             Group.EFFICIENCY: product([drive], outside),
         }

@@ -1,8 +1,9 @@
 """Controllers that plan ahead, on equipment that is unlike the example house."""
 
+import numpy as np
 import pytest
 
-from benchmarks.plants import DAY, TICK, LightRoom, SlowFloor, Tank, run_by
+from benchmarks.plants import DAY, TICK, Battery, LightRoom, SlowFloor, Tank, run_by
 from stream_q import query
 from tests.support.plant import plant
 
@@ -23,6 +24,30 @@ def test_a_layered_tank_is_filled_in_the_cheap_hours_and_stays_hot(data):
     per_kwh = [each.cost / (each.meters[0] - 100) for each in (usual, tank, by_hand)]
     assert per_kwh[0] - per_kwh[1] > 0.75 * (per_kwh[0] - per_kwh[2]) > 0
     assert tank.share_in_band == 1
+
+
+@pytest.mark.parametrize(("spread", "least"), [(0, -0.01), (8, 0.05)])
+def test_a_battery_trades_where_the_prices_are_far_apart_and_else_does_no_harm(data, spread, least):
+    def made():
+        return Battery(0, first_day=10, spread=spread)
+
+    controlled(data, battery := made(), 7)
+    usual = run_by(made(), "by_baseline", 7).cost
+    assert usual - battery.cost > least * usual
+    savings = query.status(data, "living")["control"]["savings"]
+    assert savings["high"] - savings["low"] < 0.5 * usual
+
+
+def test_a_heater_with_three_levels_is_planned(data):
+    class Stepped(LightRoom):
+        def physics(self, state, action, time):
+            return super().physics(state, np.choose(action, (0, 1, 0.5)), time)
+
+    room = Stepped(2)
+    room.actions = ("OFF", "ON", "LOW")
+    running = controlled(data, room, 5)
+    assert "LOW" in {each.action for each in running.decisions if each.by == "exploring"}
+    assert room.cost < 0.93 * run_by(Stepped(2), "by_baseline", 5).cost
 
 
 def test_a_second_affected_reading_is_predicted_and_kept_within_its_limit(data):
