@@ -94,7 +94,7 @@ def fitted(program: Program, past: Past, earlier: Fit | None = None) -> Steps[Fi
     pairs = pairs.only(~np.isin(pairs.groups, data.needless + _BY_THE_DAY * has_draws))
     rows, states = data.rows(form.memory, pairs), data.states(form.memory)
     yield from learn(range(flows, len(data.units)), pairs, rows, form.colour.whitened(rows), 1.0)
-    if not has_draws:
+    if not has_draws and data.terms.setpoints is None:
         _assume_leak(data, weights[:, flows], pairs, rows[:, : len(pairs.groups)].mean(axis=0))
     plant = _plant(
         data, form.memory, weights, (misses * data.units)[:, flows:], has_draws=has_draws

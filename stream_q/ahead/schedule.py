@@ -13,7 +13,7 @@ from stream_q.ahead.timers import Timers
 from stream_q.control.arrays import is_true
 from stream_q.control.program import Program
 from stream_q.core.arrays import Flags, Floats, Integers, Singles
-from stream_q.core.kinds import DAY
+from stream_q.core.kinds import DAY, HOUR
 from stream_q.methods.chain import Steps
 
 KEPT_SECONDS = DAY + 3600
@@ -164,6 +164,8 @@ def _depths(
     plant, later = fit.plant, np.minimum(np.arange(len(outlook.times)) + 1, len(outlook.times) - 1)
     found = np.zeros((len(later), len(lattice.states)))
     outside = {name: each[later, None] for name, each in outlook.numbers.items()}
+    by_hour = np.square(plant.noise) + np.square(np.roll(plant.noise, -1, axis=0))
+    risks = (by_hour / (by_hour.mean(axis=0) + 1e-12))[(outlook.clock % DAY // HOUR).astype(int)]
     for place, name in enumerate(program.affects):
         axis, readings = lattice.axes[place], lattice.states[:, place]
         states = np.tile(fit.states[-1], (_FINE, 1))
@@ -181,7 +183,8 @@ def _depths(
                 for each in (plant.resolution / 2, _JUMPS * plant.jumps)
             )
             past = (_distance_to(~holds) - _distance_to(holds)) / _FINE
-            depths = np.maximum(past[:, present] + margin, _RESERVE * (past[:, exposed] + reserve))
+            at_risk = _RESERVE * risks[:, place, None] * (past[:, exposed] + reserve)
+            depths = np.maximum(past[:, present] + margin, at_risk)
             found += depths.clip(0) * ~holds.all(axis=1, keepdims=True)
     return found
 
