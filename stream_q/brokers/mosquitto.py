@@ -83,6 +83,7 @@ def init(
     *,
     port: int | None = None,
     lan: bool = False,
+    bind: str | None = None,
     tls_hosts: Sequence[str] = (),
     prefix: str = PREFIX,
     mounted_at: Path | None = None,
@@ -95,11 +96,14 @@ def init(
     Topics(prefix=prefix)
     if tls_hosts and not lan:
         raise UsageError("--tls-host is for a broker on the network: add --lan.")
+    if bind and not lan:
+        raise UsageError("--bind is for a broker on the network: add --lan.")
+    address = f" {_address(bind)}" if bind else ""
     if folder.exists() and any(folder.iterdir()):
         raise StreamQError(
             f"{folder} is not empty, and nothing in it is overwritten. Choose another."
         )
-    names = [_subject_name(host) for host in tls_hosts]
+    names = [_subject_name(host) for host in (*tls_hosts, *([bind] if bind and tls_hosts else ()))]
     home = mounted_at or folder.resolve()
     port = port or (8883 if tls_hosts else 1883)
     config = f"{_storage(home / 'data')}\n{SAFE}\n"
@@ -109,7 +113,7 @@ def init(
     if lan:
         _write_accounts(folder, access_list(prefix, controllers), hasher)
         config += f"allow_anonymous false\npassword_file {home}/passwords\nacl_file {home}/acl\n"
-        config += f"\nlistener {port}\n"
+        config += f"\nlistener {port}{address}\n"
     else:
         config += _loopback(port)
     if names:
@@ -117,6 +121,15 @@ def init(
         config += f"certfile {home}/server.crt\nkeyfile {home}/server.key\n"
     (folder / "mosquitto.conf").write_text(config)
     return port
+
+
+def _address(text: str) -> str:
+    try:
+        if "%" not in text:  # a zone is free text
+            return str(ipaddress.ip_address(text))
+    except ValueError:
+        pass
+    raise UsageError(f"--bind takes one of this machine's IP addresses, not {text!r}.")
 
 
 def _private(path: Path, text: str = "") -> None:

@@ -40,6 +40,9 @@ def init(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.", metavar="DIR")],
     file: ConfigFile,
     lan: Annotated[bool, flag("Listen to the network, with passwords and roles.", "--lan")] = False,
+    bind: Annotated[
+        str | None, option("With --lan: listen on this address only.", metavar="ADDRESS")
+    ] = None,
     tls_host: Annotated[
         list[str] | None,
         option("Use TLS, with a certificate for this name or address.", metavar="HOST"),
@@ -64,12 +67,14 @@ def init(
         folder,
         port=port,
         lan=lan,
+        bind=bind,
         tls_hosts=tls_host or (),
         prefix=prefix,
         mounted_at=mounted_at,
         controllers=[Settings().updated(each) for each in file.tables.values()],
     )
-    url = f"{'mqtts' if tls_host else 'mqtt'}://localhost:{port}"
+    host = f"[{bind}]" if bind and ":" in bind else bind or "localhost"
+    url = f"{'mqtts' if tls_host else 'mqtt'}://{host}:{port}"
     serve = f"stream-q serve {'--config FILE' if file.tables else '--actions 4'} --broker {url}"
     if lan:
         serve += f" --username learner --password-file {folder / 'learner.password'}"

@@ -49,6 +49,20 @@ def login(files, role):
     )
 
 
+def test_a_lan_broker_can_be_bound_to_one_address(tmp_path, need):
+    need("mosquitto_passwd")
+    options = "--lan", "--port", (port := free_port()), "--bind"
+    assert (
+        "IP addresses" in run("broker", "init", tmp_path / "bad", *options, "a\nb", code=2).stderr
+    )
+    made = run_json("broker", "init", tmp_path / "lan", *options, "127.0.0.1")
+    assert made["url"] == f"mqtt://127.0.0.1:{port}"
+    config = (tmp_path / "lan/mosquitto.conf").read_text()
+    assert [line for line in config.splitlines() if "listener" in line] == [
+        f"listener {port} 127.0.0.1"
+    ]
+
+
 def test_a_lan_configuration_is_private_and_never_anonymous(files):
     config = (files / "mosquitto.conf").read_text()
     assert "allow_anonymous false" in config
