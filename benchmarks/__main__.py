@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import (
     ahead,
     brokers,
+    calls,
     endurance,
     experience,
     files,
@@ -35,6 +36,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "length": scale.length,
     "width": scale.width,
     "queries": scale.queries,
+    "calls": calls.python_calls,
     "memory": scale.memory,
     "files": files.forms,
     "pandas": files.beside_pandas,

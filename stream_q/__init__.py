@@ -4,21 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stream_q.client import Broker, Client
+    from stream_q.client import Broker, Client, SyncClient
     from stream_q.core.errors import StreamQError
+    from stream_q.files.policy import Policy, load_policy
+    from stream_q.jobs.from_python import train
     from stream_q.methods.function import q_learning
     from stream_q.query import open_table
     from stream_q.service.learner import Learner
 
-__all__ = ["Broker", "Client", "Learner", "StreamQError", "open_table", "q_learning"]
+__all__ = [
+    "Broker",
+    "Client",
+    "Learner",
+    "Policy",
+    "StreamQError",
+    "SyncClient",
+    "load_policy",
+    "open_table",
+    "q_learning",
+    "train",
+]
 
 _HOMES = {
     "Broker": "client",
     "Client": "client",
     "Learner": "service.learner",
+    "Policy": "files.policy",
     "StreamQError": "core.errors",
+    "SyncClient": "client",
+    "load_policy": "files.policy",
     "open_table": "query",
     "q_learning": "methods.function",
+    "train": "jobs.from_python",
 }
 
 

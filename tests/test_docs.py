@@ -90,6 +90,7 @@ def test_a_guide_shows_what_its_commands_print(follow, guide):
 
 
 def test_the_python_guide_works(follow, tmp_path):
+    pytest.importorskip("gymnasium")
     follow("docs/python.md")
     assert query.status(tmp_path / "stream-q-data")["applied"] == 2
 

@@ -102,6 +102,18 @@ def fitted(program: Program, past: Past, earlier: Fit | None = None) -> Steps[Fi
     return Fit(plant, states, posteriors, form, earlier.formed_at if earlier and is_fresh else now)
 
 
+def brought_to(program: Program, fit: Fit, past: Past) -> Fit:
+    """The same plant, with the states of other steps."""
+    plant, shares = fit.plant, past.shares(fit.plant.terms.actions)
+    readings = np.column_stack(
+        [np.append(past.before(n), past.after(n)[-1]) for n in program.affects]
+    )
+    drive = plant.drive(past.flows(plant.flows), shares)
+    return fit._replace(
+        states=np.hstack((readings, plant.memory.along(readings[:, 0], drive, plant.every)))
+    )
+
+
 def _store(data: Data) -> Steps[Fit]:
     net, pairs = data.flows @ data.signs, data.terms.pairs()
     to_fill, pairs = (

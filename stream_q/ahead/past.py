@@ -13,6 +13,7 @@ from stream_q.core.kinds import DAY
 from stream_q.core.transitions import Batch
 
 DAYS_KEPT = 28
+FIRST_SECONDS = 0.98 * DAY  # that a model needs
 
 
 class Past(NamedTuple):
@@ -44,7 +45,7 @@ class Past(NamedTuple):
     def flows(self, names: Sequence[str]) -> Floats:
         """By step and name. One that is missing counts as 0."""
         found: Floats = np.nan_to_num(np.array([self.after(name) for name in names]))
-        return found.reshape(-1, self.size).T
+        return found.reshape(len(names), self.size).T
 
     def shares(self, actions: int) -> Floats:
         found = self.numbers[:, 1, -actions:]

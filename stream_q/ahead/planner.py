@@ -10,7 +10,7 @@ from stream_q.ahead import fitting, hindsight, prospect, reasons
 from stream_q.ahead.course import BASELINE, POLICY, Course
 from stream_q.ahead.fitting import Fit
 from stream_q.ahead.memory import SLOW
-from stream_q.ahead.past import Past
+from stream_q.ahead.past import FIRST_SECONDS, Past
 from stream_q.ahead.practice import Practice
 from stream_q.ahead.schedule import Schedule
 from stream_q.control.arrays import code
@@ -34,7 +34,6 @@ from stream_q.core.transitions import Transition
 from stream_q.methods.chain import Steps
 from stream_q.methods.job import Job
 
-_FIRST_SECONDS = 0.98 * DAY  # that a model needs
 _RENEWED_AFTER, _RENEWED_SOONEST, _TOO_OLD = 4 * 3600, 1800, 12 * 3600
 _SURPRISE = 0.25  # of an outside input's range over the day
 _LEARNING = "the model is learning from its first day"
@@ -65,6 +64,13 @@ class Planner:
         self.plan: Sequence[Planned] = ()
         self.savings: Savings | None = None
         self._counted_at = -math.inf
+        self._pinned: Past | None = None
+        self._pinned_fit: Fit | None = None
+
+    def pin(self, past: Past | None) -> None:
+        """Plan with the model that these steps give, or for None with the latest."""
+        self._pinned, self._pinned_fit, self._plan, self.plan = past, None, None, ()
+        self._job, self._began_at = Job(), -math.inf
 
     def hear(self, forecast: Forecast) -> None:
         self._forecasts[forecast.input], self._has_news = forecast, True
@@ -95,7 +101,8 @@ class Planner:
 
     def _is_due(self) -> bool:
         age = abs(self._now - self._began_at)
-        has_learned = (self._past.size + len(self._new)) * self._every >= _FIRST_SECONDS
+        steps = self._pinned.size if self._pinned else self._past.size + len(self._new)
+        has_learned = steps * self._every >= FIRST_SECONDS
         if self._job.is_running or not has_learned or not self._program.reading(self._values):
             return False
         return age >= _RENEWED_AFTER or (
@@ -121,7 +128,13 @@ class Planner:
         self, past: Past, now: float, values: Values, forecasts: Mapping[str, Forecast]
     ) -> Steps[None]:
         program = self._program
-        fit = yield from fitting.fitted(program, past, self._plan and self._plan.fit)
+        if self._pinned:
+            self._pinned_fit = self._pinned_fit or (
+                yield from fitting.fitted(program, self._pinned)
+            )
+            fit = fitting.brought_to(program, self._pinned_fit, past)
+        else:
+            fit = yield from fitting.fitted(program, past, self._plan and self._plan.fit)
         found = yield from prospect.planned(program, fit, past, now, values, forecasts)
         state = self._corrected(fit.states[-1], self._state, fit, values)
         action = program.settings.action_numbers.get(self._in_force[0], found.stakes.safe)
@@ -195,7 +208,7 @@ class Planner:
         ranked = [settings.actions[each] for each in np.argsort(-options, kind="stable").tolist()]
         practised = (
             self._practice.wanted(found, slot, self._state)
-            if may_explore and question.has_choice
+            if may_explore and question.has_choice and not self._pinned
             else None
         )
         if practised is not None:

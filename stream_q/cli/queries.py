@@ -46,6 +46,10 @@ def best(state: State, where: Where, at: At = None, json: Json = False) -> None:
     from stream_q import query
 
     table = query.open_table(where.data, where.table, at)
+    if table.pin and at is None:
+        output.note(
+            f"Answers come from {table.pin.name}, which --at pinned shows. This is the live table."
+        )
     emit(table.best(state), json, lambda found: reports.best(found, table.actions))
 
 
@@ -92,7 +96,9 @@ def history(
 
 
 @command(rich_help_panel=_PANEL)
-def diff(a: Side, where: Where, b: Side = "now", limit: Limit = 10, json: Json = False) -> None:
+def diff(
+    where: Where, a: Side = "pinned", b: Side = "now", limit: Limit = 10, json: Json = False
+) -> None:
     """What differs between two moments or two tables."""
     from stream_q.query.diff import diff, open_side
 

@@ -53,6 +53,7 @@ def status(s: Result) -> None:
             _learner(s),
         ),
         ("applied", f"{applied}, {s['rate']:,.1f}/s, last {_ago(s['idle_seconds'])}"),
+        *([("pinned", _pinned(s))] if s["pinned"] else []),
         ("rejected", f"{s['rejected']:,}. {see_rejects(s['table'])}" if s["rejected"] else "0"),
         ("duplicates", number(s["duplicates"])),
         *((loss["counter"], f"{loss['count']:,} {loss['meaning']}") for loss in s["losses"]),
@@ -78,6 +79,11 @@ def status(s: Result) -> None:
         )
     for advice in filter(None, (s["ignored_note"], s["hint"], s["prediction_note"])):
         print(f"\n{printable(advice)}")
+
+
+def _pinned(s: Result) -> str:
+    behind = counted(s["applied"] - s["pinned_applied"], "transition")
+    return f"answers come from {s['pinned']}, {behind} ago"
 
 
 def _prediction(each: Result) -> tuple[str, str, str]:
@@ -144,7 +150,10 @@ def statuses(found: list[Result]) -> None:
             s["table"],
             *(number(s[key]) for key in keys),
             _ago(s["idle_seconds"]),
-            "; ".join(["drift"] * s["drift"] + (s["control"] or {}).get("problems", [])),
+            "; ".join(
+                [word for word in ("drift", "pinned") if s[word]]
+                + (s["control"] or {}).get("problems", [])
+            ),
         )
         for s in found
     ]
@@ -158,10 +167,11 @@ def snapshots(found: Result) -> None:
 
     marks = [(e, event(e)) for e in found["events"]]
     marks += [
-        (s, f"snapshot: {size(s['bytes'])}" + (", pinned" if s["pinned"] else ""))
+        (s, f"snapshot: {size(s['bytes'])}" + (", kept for good" if s["pinned"] else ""))
         for s in found["snapshots"]
     ]
     marks += [(t, f"tag: {t['name']}") for t in found["tags"]]
+    marks += [(p, f"pin: {p['name'] or 'none'}") for p in found["pins"]]
     marks.sort(key=lambda mark: (mark[0]["applied"], mark[0]["time"]))
     rows = [(number(mark["applied"]), local_time(mark["time"]), text) for mark, text in marks]
     table(("applied", "time", "what"), rows, right=[0])
@@ -254,6 +264,12 @@ def _trial(verdict: str, trial: Result) -> None:
 
 
 def evaluation(found: Result) -> None:
+    _verdict(found)
+    if pinned := found["pinned"]:
+        print(f"\n{printable(pinned['summary'])}")
+
+
+def _verdict(found: Result) -> None:
     if found["trial"]:
         _trial(found["verdict"], found["trial"])
         return
@@ -375,6 +391,8 @@ def diff(found: Result) -> None:
         f"From {a} to {b}, the best action differs in {found['policy_changed']:,} of "
         f"{found['states']:,} states, and {found['values_changed']:,} values differ."
     )
+    if found["a"]["pinned"]:
+        print(f"Answers still come from {a}. `stream-q evaluate` says whether it is overtaken.")
     if changes := found["policy_changes"]:
         print()
         table(

@@ -43,6 +43,28 @@ def tag(
 
 
 @command(rich_help_panel=_PANEL)
+def pin(
+    moment: Annotated[str, typer.Argument(help="A count, a time, an age or a tag; or none.")],
+    where: Where,
+    json: Json = False,
+) -> None:
+    """Answer and control with an earlier moment's policy, while learning goes on."""
+    from stream_q.jobs.pin import pin
+
+    found = pin(where.data, where.table, None if moment.strip().lower() == "none" else moment)
+    text = "Answers come from the live table."
+    if found:
+        undo = f"stream-q pin none {where}"
+        text = f"Answers come from transition {found.moment.applied:,}. To undo that: {undo}"
+    done = {
+        "table": where.table,
+        "pinned": found and found.name,
+        "applied": found and found.moment.applied,
+    }
+    emit(done, json, lambda _: print(text.strip()))
+
+
+@command(rich_help_panel=_PANEL)
 def rollback(
     where: Where,
     moment: Moment = None,

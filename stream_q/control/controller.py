@@ -64,6 +64,7 @@ class Controller:
         self._steps = 0
         self._sent_in_step = -1
         self._proposal: Proposal | None = None
+        self._pinned: str | None = None
         self._announcer = Announcer(
             self._note_verdict, self._tell, in_lock_step=bool(self._control.clock)
         )
@@ -128,7 +129,7 @@ class Controller:
     def advise(self, advice: Advice, time: float) -> None:
         if self._questions and self._questions[0].number == advice.number and self._now is not None:
             now = self._now if self._control.clock else self._advance(time)
-            self._was_advised = True
+            self._was_advised, self._pinned = True, advice.pinned
             self._decide(now, advice.proposal, ends_episode=advice.ends_episode)
 
     def set_mode(self, mode: str, by: str, time: float, *, because: str | None = None) -> None:
@@ -447,7 +448,9 @@ class Controller:
     def _tell(self, verdict: Verdict) -> None:
         mode, now = self.memory.mode, self._now or 0.0
         plan = self._proposal.plan if self._proposal else ()
-        decision = Decision(*verdict, self._has_sent, self._view.state, mode, now, plan)
+        decision = Decision(
+            *verdict, self._has_sent, self._view.state, mode, now, plan, self._pinned
+        )
         self.effects.orders.append(Order(decision=decision))
         self._has_sent = False
 

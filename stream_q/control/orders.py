@@ -59,6 +59,7 @@ class Advice(NamedTuple):
     number: int  # of the StepEnd
     proposal: Proposal | None
     ends_episode: bool = False
+    pinned: str | None = None
 
 
 class Decision(NamedTuple):
@@ -70,6 +71,7 @@ class Decision(NamedTuple):
     mode: str
     time: float
     plan: Sequence[Planned] = ()
+    pinned: str | None = None
 
 
 class Order(NamedTuple):

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.bins import Bin, placed, places_in, spelled
+from stream_q.core.bins import Bin, placed
 from stream_q.core.column import Column
 from stream_q.core.columns import Columns
 from stream_q.core.labels import Label, label
@@ -21,7 +21,6 @@ from stream_q.core.transitions import (
     TRUNCATED,
     Batch,
     Transition,
-    make_transition,
     pack_fact,
     unknown_action,
 )
@@ -123,25 +122,6 @@ def _by_row(
                 readings += kept_numbers(each[0], bins) + kept_numbers(each[3], bins)
     packed = struct.pack(f"<{len(readings)}d", *readings) if readings else b""
     return Batch(b"".join(facts), _packed(choices) if choices else b"", packed), refused
-
-
-def with_readings(
-    rows: Sequence[Transition], batch: Batch, bins: Sequence[Bin]
-) -> list[Transition]:
-    """A batch's labelled rows, with the numbers that it kept in place of their ranges."""
-
-    def reading(state: Label | None, numbers: list[float]) -> str:
-        kept, places = iter(numbers), places_in(str(state))
-        values = [next(kept) if b.count else text for b, text in zip(bins, places, strict=True)]
-        is_known = not any(map(math.isnan, numbers))
-        return spelled(tuple(values), bins) if is_known else str(state)
-
-    return [
-        make_transition(
-            reading(row[0], before), row[1], row[2], row[3] and reading(row[3], after), *row[4:]
-        )
-        for row, (before, after) in zip(rows, batch.numbers.tolist(), strict=True)
-    ]
 
 
 def kept_numbers(reading: object, bins: Sequence[Bin]) -> list[float]:

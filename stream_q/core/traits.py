@@ -7,6 +7,7 @@ of them matters.
 import json
 from collections.abc import Mapping
 
+ORIGIN = ("time", "source", "episode")  # the columns that an export adds to each transition
 _MARK = "\x1f"
 
 

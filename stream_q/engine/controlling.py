@@ -5,9 +5,10 @@ from stream_q.ahead.past import Past
 from stream_q.ahead.planner import Planner
 from stream_q.control.advisor import HANDED_OVER, Advisor
 from stream_q.control.choice import StateValues
-from stream_q.control.orders import Standing, StepEnd
+from stream_q.control.orders import BY_POLICY, Advice, Standing, StepEnd
 from stream_q.control.program import Program
 from stream_q.control.turns import BLOCKS_KEPT
+from stream_q.core.events import Moment
 from stream_q.core.labels import Label
 from stream_q.core.signals import Signal
 from stream_q.core.transitions import Transition
@@ -34,7 +35,7 @@ class _Table:
         self._feed.add(SENDER, [transition], RawMessage(self._time, SENDER, b""))
 
     def evidence(self, state: Label, now: float) -> StateValues:
-        row, spread = self._feed.row(state, now), self._feed.live.table.method.reward_spread()
+        row, spread = self._feed.row(state, now), self._feed.live.answering.method.reward_spread()
         spread = max(row.q) - min(row.q) if spread is None else spread
         scores = self._feed.exploring_scores(state, row.visits)
         return StateValues(row.q, row.visits, spread, scores, self._feed.errors(state))
@@ -48,19 +49,31 @@ class Running:
         most = min(BLOCKS_KEPT * program.control.block_steps, _MOST_STEPS)
         steps = signals.steps(stored, most=most)
         self.planner = None
+        self._program, self.live = program, live
         if program.affects:
-            batches = lineage.latest(stored, journal.head(stored), past.most_steps(program))
-            self.planner = Planner(program, Past.of(program, batches), steps)
+            self.planner = Planner(program, self._past_at(journal.head(stored)), steps)
+            self.follow_pin()
         self.advisor = Advisor(
             program, signals.latest(stored), steps, live.states.labels, self.planner
         )
-        self.live = live
         self.standing: Standing | None = None  # as last stored
+
+    def follow_pin(self) -> None:
+        if self.planner:
+            self.planner.pin(self.live.pinned and self._past_at(self.live.pinned.pin.moment))
+
+    def _past_at(self, moment: Moment) -> Past:
+        most = past.most_steps(self._program)
+        return Past.of(self._program, lineage.latest(self.live.stored, moment, most))
 
 
 class Advisors:
     def __init__(self) -> None:
         self._running: dict[str, Running] = {}
+
+    def follow_pin(self, table: str) -> None:
+        if running := self._running.get(table):
+            running.follow_pin()
 
     def is_planning(self, table: str) -> bool:
         running = self._running.get(table)
@@ -82,6 +95,8 @@ class Advisors:
             if isinstance(record, StepEnd):
                 _journal(feed, heard)
                 step, advice = advisor.end_step(record, _Table(feed, envelope.time))
+                if pinned := feed.live.pinned:
+                    advice = _as_pinned(advice, pinned.pin.name)
                 draft.outputs.advice.append(Advised(envelope.table, advice))
                 heard = [step]
             else:
@@ -96,6 +111,12 @@ class Advisors:
         if earlier and HANDED_OVER in standing.problems and HANDED_OVER not in earlier.problems:
             text = f"Table {envelope.table!r}: {HANDED_OVER}."
             draft.outputs.notices.append(Notice(f"{envelope.table} handed over", text))
+
+
+def _as_pinned(advice: Advice, name: str) -> Advice:
+    if (proposal := advice.proposal) and proposal.by == BY_POLICY:
+        proposal = proposal._replace(reason=f"{proposal.reason} (pinned at {name})")
+    return advice._replace(proposal=proposal, pinned=name)
 
 
 def _journal(feed: Feed, heard: list[Signal]) -> None:

@@ -32,7 +32,7 @@ from stream_q.engine.outputs import Outputs
 from stream_q.engine.steps import CommitStep, Watcher, unwatched
 from stream_q.methods import pace
 from stream_q.methods.rule import Compiler
-from stream_q.store import guards, signals, writer
+from stream_q.store import guards, pins, signals, writer
 from stream_q.store.commit import FOLDER_COUNTERS, Position, Reject
 from stream_q.store.database import Database
 from stream_q.wire import models
@@ -55,7 +55,7 @@ class Engine:
         self._listening_since = time
         self._unpublished: dict[str, None] = {}
         self._unsolved: dict[str, None] = {}  # tables whose values may be behind
-        self._advisors = Advisors()
+        self._advisors, self._pins = Advisors(), pins.revision(db)
         self.unnamed: list[str] = []  # tables that kept their own settings
         self.changed: dict[str, None] = {}  # tables, until `Upkeep` takes note of them
         self.remembered = 0  # senders and deliveries, likewise
@@ -96,6 +96,7 @@ class Engine:
         try:
             with self._db.transaction():
                 self.catalogue.catch_up()
+                self.follow_pins()
                 draft = Draft(self._db, self.catalogue, self._compiler, time)
                 yield draft
         except BaseException:
@@ -103,6 +104,15 @@ class Engine:
                 draft.drop()
             raise
         draft.settle()
+
+    def follow_pins(self) -> None:
+        """`pin` writes beside us."""
+        if (revision := pins.revision(self._db)) != self._pins:
+            for name, live in self.catalogue.open.items():
+                if live.follow_pin():
+                    self._advisors.follow_pin(name)
+                    self.republish(name)
+            self._pins = revision
 
     def _note_changes(self, draft: Draft, deliveries: int) -> None:
         self.remembered += deliveries
@@ -166,6 +176,11 @@ class Engine:
                 if options.keys() < config.options.of(stored.name).keys():
                     self.unnamed.append(stored.name)
                 settings = feed.live.settings.continued(options, stored.name)
+                if feed.live.pinned and settings.interpolates != feed.live.settings.interpolates:
+                    raise UsageError(
+                        f"Table {stored.name!r} is pinned, so it cannot switch to the method "
+                        f"{settings.method}. Run `stream-q pin none` first."
+                    )
                 if settings != feed.live.settings:
                     feed.note(SettingsChanged(settings), time)
         if main := catalogue.open.get(config.main_table):
@@ -232,6 +247,8 @@ class Engine:
                     "drift": bool(live.figures.drift_in),
                 }
                 counts["method"] = live.settings.method
+                if live.pinned:
+                    counts["pinned"] = live.pinned.pin.name
                 if live.settings.control and (standing := signals.standing(live.stored)):
                     counts["control"] = standing._asdict()
                 found.append(

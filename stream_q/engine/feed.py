@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -105,7 +105,7 @@ class Feed:
         Its method first thinks for a moment; or for a step at a `time`, as long as its pace allows.
         """
         self.learn()
-        table = self.live.table
+        table = self.live.answering
         if time is not None:
             table.method.think_before_step(table.visits, time)
         elif not self._has_thought:
@@ -117,22 +117,27 @@ class Feed:
     def choose(self, state: Label, legal: Sequence[int], time: float, draws: RandomDraws) -> Choice:
         """The next action for someone who is learning."""
         self.learn()
-        settings, table, situation = self.live.settings, self.live.table, self._situation(state)
+        live, table, situation = self.live, self.live.answering, self._situation(state)
         table.method.think_before_step(table.visits, time)
         q, visits = table.method.evidence(situation, table.visits)
         scores = table.method.exploring_scores(situation, visits)
-        return policy.choose(q, visits, legal, settings, table.evidence, draws, scores)
+        settings = live.settings
+        if live.pinned and settings.explore == "ucb":  # whose counts would stand still
+            settings = replace(settings, explore="epsilon")
+        return policy.choose(q, visits, legal, settings, live.table.evidence, draws, scores)
 
     def exploring_scores(self, state: Label, visits: Sequence[int]) -> list[float] | None:
-        return self.live.table.method.exploring_scores(self._situation(state), visits)
+        return self.live.answering.method.exploring_scores(self._situation(state), visits)
 
     def errors(self, state: Label) -> list[float] | None:
-        return self.live.table.method.errors(self._situation(state))
+        return self.live.answering.method.errors(self._situation(state))
 
     def _situation(self, state: Label) -> Situation:
         if self.live.settings.interpolates and isinstance(state, tuple):
             return Situation(None, state)
-        return Situation(self.live.states.get(state))
+        number, pinned = self.live.states.get(state), self.live.pinned
+        is_newer = pinned and number is not None and number >= len(pinned.table.seen)
+        return Situation(None if is_newer else number)
 
     def adopt_fields(self, found: tuple[Bin, ...], time: float) -> None:
         self.note(SettingsChanged(self.live.settings.with_fields(found)), time)

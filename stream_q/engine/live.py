@@ -21,6 +21,7 @@ from stream_q.store import (
     ignored,
     journal,
     labels,
+    pins,
     planning,
     saving,
     senders,
@@ -58,6 +59,7 @@ class LiveTable:
         self.hinted = False
         self.ignored: tuple[str, ...] = ()
         self.figures = figures.Figures()  # as last stored
+        self.pinned: planning.Pinned | None = None
         if table is None:
             nothing = partial(Outcomes, self.table.width, settings.half_life)
             self.table.follow(settings, nothing, self._labels, is_live=True)
@@ -76,7 +78,19 @@ class LiveTable:
             saving.replace_damaged(stored, live.table, replay.damaged)
         live.figures, live.ignored = figures.load(stored), ignored.load(stored)
         live.follow_method()
+        live.follow_pin()
         return live
+
+    def follow_pin(self) -> bool:
+        """Returns whether it has changed."""
+        if pins.in_force(self.stored) == (self.pinned and self.pinned.pin):
+            return False
+        self.pinned = planning.pinned_at(self.stored)
+        return True
+
+    @property
+    def answering(self) -> Table:
+        return self.pinned.table if self.pinned else self.table
 
     @property
     def cells(self) -> int:

@@ -117,7 +117,7 @@ def _read(
     draft: Draft, table: str, settings: Settings, asked: models.Read, echo: dict[str, Any]
 ) -> models.Rows:
     if not asked.states:
-        if (feed := draft.feed(table)) and not feed.live.table.method.is_solved:
+        if (feed := draft.feed(table)) and not feed.live.answering.method.is_solved:
             echo = echo | {"behind": True}
         return models.Rows(settings=settings.options(), **echo)
     if len(asked.states) * len(settings.actions) > _READ_CELLS:

@@ -1,7 +1,7 @@
 """Reading typed columns: Parquet, and NumPy's npz and npy."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -16,7 +16,7 @@ from stream_q.core.settings import FIELDS
 from stream_q.files.blocks import CHUNK_ROWS, Named
 from stream_q.files.containers import check_size, damaged
 from stream_q.files.header import Header
-from stream_q.files.traits import MOST_VALUES
+from stream_q.files.traits import most_values
 from stream_q.wire.bulk import Cells, listed
 from stream_q.wire.columns import fitting
 
@@ -26,25 +26,33 @@ _POWERS = 10.0 ** np.arange(23)  # which are exact
 
 def parquet(raw: IO[bytes], header: Header) -> Iterator[Named]:
     require_extra("parquet", "pyarrow")
-    from pyarrow import types
     from pyarrow.parquet import ParquetFile
 
     with damaged("Parquet"):
         file = ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
-    names = file.schema_arrow.names
+
+    def batches(names: list[str]) -> Iterator[Any]:
+        with damaged("Parquet"):
+            yield from file.iter_batches(CHUNK_ROWS, columns=names)
+
+    return arrow(file.schema_arrow, batches, header)
+
+
+def arrow(
+    schema: Any, batches: Callable[[list[str]], Iterable[Any]], header: Header
+) -> Iterator[Named]:
+    """`batches` gives the record batches of some of the columns."""
+    from pyarrow import types
+
+    names, first = schema.names, 1
     needed, others = header.needed(names), header.traits.wanted(header.others(tuple(names)))
-    flat = [name for name in others if not types.is_nested(file.schema_arrow.field(name).type)]
-    with damaged("Parquet"):
-        for head in islice(file.iter_batches(CHUNK_ROWS, columns=flat), bool(flat)):
-            needed += [name for name in flat if len(head[name].unique()) <= MOST_VALUES]
-        first = 1
-        for batch in file.iter_batches(
-            CHUNK_ROWS, columns=[name for name in names if name in needed]
-        ):
+    flat = [name for name in others if not types.is_nested(schema.field(name).type)]
+    for head in islice(batches(flat), bool(flat)):
+        needed += [name for name in flat if len(head[name].unique()) <= most_values(name)]
+    for batch in batches([name for name in names if name in needed]):
+        with damaged("Parquet"):
             cells = dict(zip(batch.schema.names, map(_arrow_cells, batch.columns), strict=True))
-            yield Named(
-                range(first, first := first + len(batch)), cells, partial(python_rows, batch)
-            )
+        yield Named(range(first, first := first + len(batch)), cells, partial(python_rows, batch))
 
 
 def _arrow_cells(column: Any) -> Cells:
@@ -128,16 +136,16 @@ def npz(raw: IO[bytes], header: Header) -> Iterator[Named | tuple[int, Any]]:
         for name in header.others(tuple(archive.files)) if len(names) > 1 else ():
             with suppress(ValueError):  # one that cannot be read is not needed either
                 column = load_npy(archive.zip.open(f"{name}.npy"))
-                if column.ndim == 1 and len(np.unique(column[:CHUNK_ROWS])) <= MOST_VALUES:
+                if column.ndim == 1 and len(np.unique(column[:CHUNK_ROWS])) <= most_values(name):
                     arrays[name] = column
-    return _rows(arrays if len(arrays) > 1 else _columns(header, *arrays.values()), header)
+    return by_column(arrays if len(arrays) > 1 else columns_in(header, *arrays.values()), header)
 
 
 def npy(raw: IO[bytes], header: Header) -> Iterator[Named | tuple[int, Any]]:
-    return _rows(_columns(header, load_npy(raw)), header)
+    return by_column(columns_in(header, load_npy(raw)), header)
 
 
-def _columns(header: Header, array: NDArray[Any]) -> dict[str, NDArray[Any]]:
+def columns_in(header: Header, array: NDArray[Any]) -> dict[str, NDArray[Any]]:
     if array.dtype.names:
         return {name: array[name] for name in array.dtype.names}
     if array.ndim != 2 or array.shape[1] not in (4, 5):
@@ -149,7 +157,9 @@ def _columns(header: Header, array: NDArray[Any]) -> dict[str, NDArray[Any]]:
     return dict(zip(FIELDS, array.T, strict=False))
 
 
-def _rows(arrays: Mapping[str, NDArray[Any]], header: Header) -> Iterator[Named | tuple[int, Any]]:
+def by_column(
+    arrays: Mapping[str, NDArray[Any]], header: Header
+) -> Iterator[Named | tuple[int, Any]]:
     arrays = fitting({name: np.atleast_1d(array) for name, array in arrays.items()}, header.schema)
     count = min(map(len, arrays.values()))
     for start in range(0, count, CHUNK_ROWS):

@@ -17,6 +17,7 @@ from stream_q.core.controls import Control
 from stream_q.core.discovery import fields_in
 from stream_q.core.errors import StreamQError
 from stream_q.core.settings import FIELDS, NO_COLUMN, Settings
+from stream_q.core.traits import ORIGIN
 from stream_q.files import blocks, containers, entities, order, records
 from stream_q.files.blocks import BadLine, Block, Chunk, Records, Row, gathered
 from stream_q.files.dialect import Dialect
@@ -26,7 +27,7 @@ from stream_q.files.numbers import is_number
 from stream_q.files.text import Text, decoded
 from stream_q.files.traits import Traits
 from stream_q.wire import bulk
-from stream_q.wire.fields import Paths
+from stream_q.wire.fields import Paths, columns_of, field_of
 from stream_q.wire.models import reason
 from stream_q.wire.schema import Bad, RowSchema, excerpt
 
@@ -77,6 +78,11 @@ class Log:
     def dropped(self) -> int:
         return self._joiner.dropped if self._joiner else 0
 
+    @property
+    def is_export(self) -> bool:
+        """Whether `export --transitions` wrote it, once it has been read."""
+        return set(ORIGIN) <= set(self.account["unused"] if self.account else ())
+
     def notes(self) -> list[str]:
         """Once it has been read."""
         notes = []
@@ -125,14 +131,22 @@ class Log:
             return settings
         header, fault = Header(RowSchema.of(settings), one_step=self._dialect.one_step), None
         with containers.explained(self.name):
-            rows = blocks.one_by_one(records.read(self._raw, header, self._dialect))
+            rows = blocks.one_by_one(self._records(header))
             for line, values in islice(rows, _TELLING_ROWS):
                 names = header.paths.get("state")
                 try:
                     if isinstance(values, Bad):
                         raise ValueError(values.reason)
                     state = _with_points(values.get("state"))
-                    bins = fields_in(state, names if isinstance(names, tuple) else ())
+                    is_named = isinstance(names, str) and not (
+                        field_of(names) or isinstance(state, list)
+                    )
+                    bins = fields_in(
+                        state,
+                        columns_of(names)
+                        if names and (is_named or isinstance(names, tuple))
+                        else (),
+                    )
                     measured(state, bins)
                     return settings.with_fields(bins)
                 except ValueError as error:
@@ -164,6 +178,9 @@ class Log:
                 if header.paths and path != NO_COLUMN and field not in self._fields:
                     raise ValueError(f"no row has {path!r}, which --field {field}= names")
 
+    def _records(self, header: Header) -> Records:
+        return records.read(self._raw, header, self._dialect)
+
     def _give_account(self, header: Header, chunk: Chunk) -> None:
         if not self._joiner:
             header.paths = {f: path for f, path in header.paths.items() if f not in SEQUENCE}
@@ -179,7 +196,7 @@ class Log:
             self._tell(self.account)
 
     def _validated(self, header: Header) -> Iterator[Chunk]:
-        found = self._noting(records.read(self._raw, header, self._dialect))
+        found = self._noting(self._records(header))
         head, count = [], 0
         for record in found:
             head.append(record)

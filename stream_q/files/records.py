@@ -26,7 +26,7 @@ def read(raw: IO[bytes], header: Header, dialect: Dialect) -> Records:
     """Raises ValueError for the file as a whole."""
     kind, content = identify(raw)
     if kind in _ARRAYS:
-        yield from _by_field(_ARRAYS[kind](content, header), header)
+        yield from by_field(_ARRAYS[kind](content, header), header)
     elif kind is Kind.XLSX:
         with workbook.as_text(content, dialect.sheet) as text:
             yield from delimited.read(
@@ -35,12 +35,12 @@ def read(raw: IO[bytes], header: Header, dialect: Dialect) -> Records:
     else:
         with decoded(content, dialect.encoding) as text:
             if _JSON.match(text.head):
-                yield from _by_field(jsonfiles.read(text, header.schema), header)
+                yield from by_field(jsonfiles.read(text, header.schema), header)
             else:
                 yield from delimited.read(text, header, dialect)
 
 
-def _by_field(found: Iterable[Named | tuple[int, Any]], header: Header) -> Records:
+def by_field(found: Iterable[Named | tuple[int, Any]], header: Header) -> Records:
     for each in found:
         if not isinstance(each, Named):
             yield _row(*each, header)

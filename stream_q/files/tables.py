@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.advice import require_extra
+from stream_q.core.column import Column
 from stream_q.core.labels import Label, spell
 from stream_q.core.policy import best_actions
 from stream_q.core.settings import Settings
 from stream_q.files.spreadsheet import to_cell
 
 _COLUMNS = ["state", "action", "value", "visits", "best"]
+MODEL_PREFIX = "model_"  # of a model's arrays in an npz file
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Export:
     visits: NDArray[np.int64]
     applied: int
     settings: Settings
+    model: Mapping[str, NDArray[Any]] | None = None
 
     @property
     def policy(self) -> list[Label | None]:
@@ -40,6 +43,17 @@ class Export:
         numbers = {"applied": self.applied, "alpha": settings.alpha, "gamma": settings.gamma}
         return numbers | {"settings": settings.options()}
 
+    def columns(self) -> dict[str, NDArray[Any]]:
+        rows, width = self.q.shape
+        columns = (
+            _typed(self.states).repeat(width),
+            np.tile(_typed(self.settings.actions), rows),
+            self.q.flatten(),
+            self.visits.flatten(),
+            (best_actions(self.q, self.visits)[:, None] == np.arange(width)).ravel(),
+        )
+        return dict(zip(_COLUMNS, columns, strict=True))
+
     def cells(self) -> Iterator[tuple[Label, Label, float, int, bool]]:
         for state, q, visits, best in zip(
             self.states, self.q, self.visits, self.policy, strict=True
@@ -50,10 +64,22 @@ class Export:
                 yield state, action, value, count, action == best
 
 
+def _typed(labels: Sequence[Label]) -> NDArray[Any]:
+    """Numbers if all are, and else text."""
+    if set(map(type, labels)) <= {int, float} and (numbers := Column.of(labels)).kind:
+        return numbers.numbers
+    return np.array(list(map(spell, labels)), object)
+
+
 def _write_json(table: Export, out: IO[bytes]) -> None:
     labels = {"states": table.states, "actions": table.settings.actions}
     values = {"q": table.q.tolist(), "visits": table.visits.tolist(), "policy": table.policy}
-    out.write(json.dumps(labels | values | table.summary()).encode() + b"\n")
+    model = (
+        {"model": {name: part.tolist() for name, part in table.model.items()}}
+        if table.model
+        else {}
+    )
+    out.write(json.dumps(labels | values | table.summary() | model).encode() + b"\n")
 
 
 def _write_csv(table: Export, out: IO[bytes]) -> None:
@@ -66,6 +92,7 @@ def _write_csv(table: Export, out: IO[bytes]) -> None:
 
 def _write_npz(table: Export, out: IO[bytes]) -> None:
     summary: dict[str, Any] = table.summary() | {"settings": json.dumps(table.settings.options())}
+    summary |= {MODEL_PREFIX + name: part for name, part in (table.model or {}).items()}
     np.savez_compressed(
         out,
         states=np.array([spell(state) for state in table.states], str),
@@ -85,15 +112,11 @@ def _write_parquet(table: Export, out: IO[bytes]) -> None:
     rows, width = table.q.shape
     states = pyarrow.array([spell(state) for state in table.states], pyarrow.string())
     actions = pyarrow.array([spell(action) for action in table.settings.actions])
-    columns = [
-        states.take(np.repeat(np.arange(rows), width)),
-        actions.take(np.tile(np.arange(width), rows)),
-        table.q.ravel(),
-        table.visits.ravel(),
-        (best_actions(table.q, table.visits)[:, None] == np.arange(width)).ravel(),
-    ]
+    columns: dict[str, Any] = table.columns()
+    columns["state"] = states.take(np.repeat(np.arange(rows), width))
+    columns["action"] = actions.take(np.tile(np.arange(width), rows))
     metadata = {"stream_q": json.dumps(table.summary())}
-    parquet.write_table(pyarrow.table(columns, names=_COLUMNS, metadata=metadata), out)
+    parquet.write_table(pyarrow.table(columns, metadata=metadata), out)
 
 
 WRITERS: dict[str, Callable[[Export, IO[bytes]], None]] = {

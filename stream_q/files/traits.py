@@ -14,7 +14,7 @@ from stream_q.wire import bulk
 from stream_q.wire.bulk import Cells
 from stream_q.wire.fields import plain
 
-MOST_VALUES, MOST_COLUMNS = 32, 64
+_MOST_VALUES, _MOST_SOURCES, MOST_COLUMNS = 32, 4096, 64
 _MOST_KINDS = 10_000  # combinations of their values
 _TASK_NAMES = ("task", "envname", "environment")
 
@@ -38,7 +38,7 @@ class Traits:
         try:
             return self._numbers[key := tuple(row.items())]
         except KeyError:
-            kind = {name: str(value).strip()[:40] for name, value in row.items()}
+            kind = {name: str(value).strip()[:100] for name, value in row.items()}
         except TypeError:  # a list or an object
             self._dropped.update(n for n, value in row.items() if isinstance(value, list | dict))
             return self.number({n: value for n, value in row.items() if n not in self._dropped})
@@ -47,7 +47,7 @@ class Traits:
             values[value] = None
             if _is_task(name) and len(values.keys() - {""}) > 1:
                 self._tasks = name, list(filter(None, values))
-            if len(values) > MOST_VALUES or len(self._values) > MOST_COLUMNS:
+            if len(values) > most_values(name) or len(self._values) > MOST_COLUMNS:
                 self._dropped.add(name)
         if not len(self._kinds) % _MOST_KINDS:
             self._dropped.add(max(kind, key=lambda name: len(self._values[name])))
@@ -61,7 +61,7 @@ class Traits:
             with suppress(Irregular):
                 values = bulk.column(columns[name]).mapped(lambda value: value)
                 has_lists = tuple in map(type, values.distinct)
-                if not has_lists and (len(values.distinct) <= MOST_VALUES or _is_task(name)):
+                if not has_lists and (len(values.distinct) <= most_values(name) or _is_task(name)):
                     few[name] = values
             if name not in few:
                 self._dropped.add(name)
@@ -88,6 +88,10 @@ class Traits:
             {name: value for name, value in kind.items() if name not in self._dropped}
             for kind in self._kinds
         ]
+
+
+def most_values(name: str) -> int:
+    return _MOST_SOURCES if name == "source" else _MOST_VALUES
 
 
 def _is_task(name: str) -> bool:

@@ -16,7 +16,7 @@ from stream_q.core.signals import Gap, Signal
 from stream_q.files import containers
 from stream_q.files.entities import EntityHistory
 from stream_q.files.logs_in import Log
-from stream_q.jobs import hidden
+from stream_q.jobs import hidden, pin
 from stream_q.jobs.relearn import Relearning, lesson_of, signals_up_to
 from stream_q.store import database, journal, signals
 from stream_q.store.database import RETRAIN_LOCK, Database, Stored
@@ -110,6 +110,7 @@ def _replace(
             job.editor.finish()
             notes = job.all_notes()
             if earlier:
+                notes += filter(None, [pin.carry_over(earlier, job.editor.stored)])
                 notes.append(f"The table as it was is kept as {hidden.set_aside(earlier)!r}.")
             hidden.reveal(job.editor.stored)
         return Carried(

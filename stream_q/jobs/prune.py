@@ -18,6 +18,7 @@ from stream_q.store import (
     journal,
     labels,
     moments,
+    pins,
     planning,
     replay,
     saving,
@@ -52,7 +53,7 @@ def prune(data: Path, table: str, before: When, agree: Callable[[Pruned], bool])
         with db.transaction():
             size, stored = db.size(), db.table(table)
         moment = _prunable(stored, moments.resolve(stored, before))
-        _refuse_tags(stored, moment)
+        _refuse_protected(stored, moment)
         account, cuts = _account(stored, moment), journal.first(stored).precedes(moment)
         if account["transitions"] and not agree(account):
             account["why"] = "you declined"
@@ -94,7 +95,12 @@ def _prunable(stored: Stored, moment: Moment) -> Moment:
     return moment
 
 
-def _refuse_tags(stored: Stored, moment: Moment) -> None:
+def _refuse_protected(stored: Stored, moment: Moment) -> None:
+    if (pin := pins.in_force(stored)) and pin.moment.precedes(moment):
+        raise StreamQError(
+            f"The table is pinned at {pin.name}, before that moment. Prune only up to `pinned`, "
+            "or take the pin out with `stream-q pin none`."
+        )
     if held := [name for name, tagged in moments.tags(stored).items() if tagged.precedes(moment)]:
         raise StreamQError(
             f"Tags protect history before that moment: {listing(held)}. Prune only up to "

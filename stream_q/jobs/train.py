@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -160,18 +161,25 @@ def _learn(editor: Editor, spool: BatchSpool, logs: Mapping[str, Log], progress:
     for (digest, log), batches in zip(
         logs.items(), spool.files(live.settings.actions), strict=True
     ):
-        name, episode = f"file/{Path(log.name).name[:60]}", Episode()
-        senders, numbers = np.unique(
-            [traits.attached(printable(name), kind) for kind in log.traits.kinds()],
+        name, kinds_of_rows = printable(f"file/{Path(log.name).name[:60]}"), log.traits.kinds()
+        senders, examples, numbers = np.unique(
+            [traits.attached(name, kind) for kind in kinds_of_rows],
+            return_index=True,
             return_inverse=True,
         )
+        names = senders.tolist()
+        by_source: dict[str | None, Episode] = defaultdict(Episode)
+        episodes = [
+            by_source[kinds_of_rows[each].get("source") if log.is_export else None]
+            for each in examples
+        ]
         for batch, kinds in filter(lambda each: each.batch.size, batches):
             if live.was_set_back(now := time.time()):
                 editor.note(ClockSetBack(live.settings))
             own, stamp = numbers[kinds], live.stamp(now)
             starts = np.flatnonzero(np.diff(own, prepend=-1))
-            changes = zip(starts.tolist(), senders[own[starts]].tolist(), strict=True)
-            runs = [Run(start, sender, episode, stamp) for start, sender in changes]
+            changes = zip(starts.tolist(), own[starts].tolist(), strict=True)
+            runs = [Run(start, names[each], episodes[each], stamp) for start, each in changes]
             editor.write(live.learn(batch, runs, editor.compiler))
             editor.snapshot_if_far()
             progress("Learning", editor.applied - began, spool.rows)

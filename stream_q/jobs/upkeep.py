@@ -61,6 +61,7 @@ class Upkeep:
 
     def take_turn(self) -> bool:
         """Do some of what is due. Returns whether it should go straight on."""
+        self._engine.follow_pins()
         now = time.monotonic()
         idle = self.is_idle
         if self.urgent:

@@ -112,6 +112,12 @@ class Judgement:
             return "worse", None
         return "not enough evidence", "The difference could be chance. More transitions would help."
 
+    def is_clearly_above(self, other: "Judgement") -> bool:
+        """Of another policy in the same model."""
+        down, _ = self._margins(_VERDICT, (1, self.policy), (-1, other.policy))
+        margin = down + other._blindness() + 1e-9 * self._span
+        return self.support >= _LEAST_SUPPORT and self.policy.value - other.policy.value > margin
+
     def interval(self, of: Estimate) -> Interval:
         down, up = self._margins(_INTERVAL, (1, of))
         scale = 1.0 if self._ends else 1 - self._model.gamma

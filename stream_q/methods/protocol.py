@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from numpy.typing import NDArray
+
 from stream_q.core.arrays import Floats, Integers
 from stream_q.core.batching import Check
 from stream_q.core.bins import Measured
@@ -37,6 +39,7 @@ class NodeValues(NamedTuple):
     q: Floats
     visits: Integers
     used: list[int]  # the fields of numbers that the values depend on
+    model: Mapping[str, NDArray[Any]]  # all that is needed for the values at any other reading
 
 
 class Method(Protocol):

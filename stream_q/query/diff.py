@@ -19,7 +19,7 @@ def open_side(data: Path, table: str, name: str) -> TableAt:
     with database.reading(data) as db:
         own, other = db.find(table), db.find(name)
         is_moment = own is not None and (
-            name.isdecimal() or name == "now" or name in moments.tags(own)
+            name.isdecimal() or name in ("now", moments.PINNED) or name in moments.tags(own)
         )
         if other and not is_moment:
             stored, when = db.table(name), "now"
@@ -54,8 +54,8 @@ def diff(a: TableAt, b: TableAt, limit: int = 10) -> dict[str, Any]:
     moved = moved[np.argsort(-distance[moved], kind="stable")]
     named = [*actions, None]
     return {
-        "a": {"table": a.name, "applied": a.applied},
-        "b": {"table": b.name, "applied": b.applied},
+        "a": {"table": a.name, "applied": a.applied, "pinned": a.is_pinned},
+        "b": {"table": b.name, "applied": b.applied, "pinned": b.is_pinned},
         "states": int(np.count_nonzero((best_a >= 0) | (best_b >= 0))),
         "policy_changed": len(changed),
         "policy_changes": [

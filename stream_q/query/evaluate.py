@@ -31,8 +31,9 @@ from stream_q.methods.solver import best_cells
 from stream_q.methods.table import Table
 from stream_q.query import control, held_out, suspects
 from stream_q.query.foresight import LEAST_DAYS, Foreseen, Foresight
+from stream_q.query.overtaking import Overtaking, overtaking
 from stream_q.query.simulation import simulated
-from stream_q.store import database, journal, labels, moments, planning
+from stream_q.store import database, journal, labels, moments, pins, planning
 from stream_q.store.database import Stored
 from stream_q.store.moments import When
 
@@ -83,6 +84,7 @@ class Evaluation(TypedDict):
     more_data: list[Wanted]
     trial: control.Trial | None  # of a controller; its verdict beats the estimate's
     ahead: Foreseen | None  # of a controller that plans ahead
+    pinned: Overtaking | None
     notes: list[str]
 
 
@@ -107,7 +109,7 @@ def evaluate(
             return _of_planner(stored, moment, settings)
         states = Numbering(labels.parse(labels.read(stored)))
         learned, notes = planning.table_at(stored, moment), []
-        evidence, is_own = None, False
+        evidence, is_own, pinned = None, False, planning.pinned_at(stored, moment.applied)
         trial = (
             control.trial_at(stored, moment, settings.control)
             if settings.control and not on
@@ -123,10 +125,16 @@ def evaluate(
             evidence, is_own = held_out.from_journal(stored, moment), True
     measure = "discounted return" if evidence.ends else "reward per step"
     found = _undecided(table, moment, settings, measure, evidence.size, trial, notes)
+    found["pinned"] = pinned and overtaking(pinned.pin)
     if evidence.size and isinstance(learned.method, Model):
         _simulate(found, evidence, learned.method, states.labels, is_own=is_own)
+        if pinned and isinstance(pinned.table.method, Model) and found["low"] is not None:
+            then = simulated(pinned.table.method, evidence, states.labels, is_own=False)
+            if not isinstance(then, str):
+                is_above = found["low"] > then.policy.high
+                found["pinned"] = overtaking(pinned.pin, then.policy.value, overtaken=is_above)
     elif evidence.size:
-        _estimate(found, evidence, learned, settings, states.labels)
+        _estimate(found, evidence, learned, settings, states.labels, pinned)
     return _with_trial(found)
 
 
@@ -158,6 +166,7 @@ def _undecided(
         because=_NO_TRANSITIONS,
         trial=trial,
         ahead=None,
+        pinned=None,
         more_data=[],
         notes=notes,
     )
@@ -174,6 +183,8 @@ def _of_planner(stored: Stored, moment: Moment, settings: Settings) -> Evaluatio
     found["gamma"], found["because"] = 1.0, f"It needs {LEAST_DAYS} days of steps to learn from."
     if sight.is_enough:
         found["ahead"] = ahead = sight.foreseen()
+        if pin := pins.in_force(stored, moment.applied):
+            found["pinned"] = sight.against(stored, pin)
         saved = ahead["savings"]
         found["logged"] = usual = saved["baseline"] / saved["days"]
         found["value"], found["low"], found["high"] = (
@@ -226,6 +237,7 @@ def _estimate(
     learned: Table,
     settings: Settings,
     states: list[Label],
+    pinned: planning.Pinned | None,
 ) -> None:
     model = EmpiricalModel(
         evidence.outcomes, len(states), settings.gamma if evidence.ends else HIGHEST_GAMMA
@@ -245,6 +257,12 @@ def _estimate(
     found["value"], found["low"], found["high"] = np.clip(policy, least, most).tolist()
     logged_figures = np.clip(logged, least, most).tolist()
     found["logged"], found["logged_low"], found["logged_high"] = logged_figures
+    if pinned:
+        folds = [HeldOutFold(_policy(model, pinned.table, settings), model.sums)]
+        then = Judgement(model, folds, _starts(model, evidence), ends=evidence.ends)
+        value = float(np.clip(then.interval(then.policy).value, least, most))
+        is_above = not doubt and judgement.is_clearly_above(then)
+        found["pinned"] = overtaking(pinned.pin, value, overtaken=is_above)
     actions = [*settings.actions, None]
     found["more_data"] = [
         Wanted(

@@ -8,16 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from stream_q.core.batching import with_readings
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.events import replaces_values
 from stream_q.core.labels import printable
-from stream_q.core.transitions import Transition, to_transitions
 from stream_q.files import c_header, tables
 from stream_q.files import logs_out as logs
-from stream_q.query.table import TableAt, demand_values
-from stream_q.store import database, journal, labels, lineage, moments
-from stream_q.store.database import Stored
+from stream_q.query.table import TableAt
+from stream_q.query.transitions import Transitions
+from stream_q.store import database, moments
 from stream_q.store.moments import When
 
 _TABLE_WRITERS = tables.WRITERS | {
@@ -46,31 +44,24 @@ def export(
         stored = db.table(table)
         moment = moments.resolve(stored, at)
         with _written(output) as file, _harmless(file) as out:
-            if not transitions:
-                found = TableAt(stored, moment)
-                demand_values(found.settings)
-                whole = tables.Export(
-                    found.states, found.q, found.visits, found.applied, found.settings
-                )
-                _TABLE_WRITERS[kind](whole, out)
-                return None
-            spans = lineage.spans(stored, moment)
-            logs.WRITERS[kind](_rows(stored, spans), out)
-        if replaces_values(spans[0].origin.event):
-            count = sum(span.length for span in spans)
-            return (
-                f"Wrote {count:,} transitions. The table also rests on stored values before them."
-            )
+            if transitions:
+                log = Transitions(stored, moment)
+                logs.WRITERS[kind](log.layout, log.parts(), out)
+                return _on_transitions(log)
+            found = TableAt(stored, moment)
+            _TABLE_WRITERS[kind](found.whole(), out)
+    if found.pin and at is None:
+        return (
+            f"This is the live table. Answers come from {found.pin.name}: use --at pinned for that."
+        )
     return None
 
 
-def _rows(stored: Stored, spans: list[lineage.Span]) -> Iterator[list[Transition]]:
-    states = labels.parse(labels.read(stored))
-    bins = journal.settings_at(stored, spans[-1].upto).bins
-    for (after, origin), upto in spans:
-        for batch in lineage.batches(stored, after.applied, upto.applied):
-            rows = to_transitions(batch, states, origin.settings.actions)
-            yield with_readings(rows, batch, bins) if any(b.is_unbinned for b in bins) else rows
+def _on_transitions(log: Transitions) -> str | None:
+    if replaces_values(log.spans[0].origin.event):
+        count = sum(span.length for span in log.spans)
+        return f"Wrote {count:,} transitions. The table also rests on stored values before them."
+    return None
 
 
 @contextmanager

@@ -8,16 +8,20 @@ from stream_q.ahead.past import Past
 from stream_q.control.orders import Savings
 from stream_q.control.program import Program
 from stream_q.control.turns import Corrected
+from stream_q.core.arrays import Floats
 from stream_q.core.events import Moment
 from stream_q.core.kinds import DAY
 from stream_q.core.settings import Settings
 from stream_q.core.signals import Step
 from stream_q.methods.chain import finish
 from stream_q.methods.job import one_thread
+from stream_q.query.overtaking import Overtaking, overtaking
 from stream_q.store import lineage, signals
 from stream_q.store.database import Stored
+from stream_q.store.pins import Pin
 
 LEAST_DAYS = 3
+_CLEARLY = 0.8  # of another model's error
 
 
 class Prediction(TypedDict):
@@ -50,8 +54,7 @@ class Foresight:
         program, whole, split = self._program, self.past, self.past.size * 2 // 3
         with one_thread():
             savings = finish(hindsight.would_have_saved(program, self._fit, whole, self._forecasts))
-            earlier = finish(fitting.fitted(program, whole.only(slice(split))))
-            errors = accuracy.prediction_errors(program, earlier, whole.only(slice(split, None)))
+        errors = self._errors(whole.only(slice(split)))
         size = abs(savings["baseline"])
         return Foreseen(
             savings=savings,
@@ -63,6 +66,27 @@ class Foresight:
                 for name, error, unchanged in zip(program.affects, *errors, strict=True)
             ],
         )
+
+    def against(self, stored: Stored, pin: Pin) -> Overtaking:
+        """A plan is as good as its model, so the models are compared."""
+        program = self._program
+        then = Past.of(program, lineage.latest(stored, pin.moment, past.most_steps(program)))
+        if then.size * self._fit.plant.every < past.FIRST_SECONDS:
+            return overtaking(pin)
+        live, pinned = (
+            self._errors(each)[0][0]
+            for each in (self.past.only(slice(self.past.size * 2 // 3)), then)
+        )
+        figures = f": they predict {program.affects[0]} to within {live:.2g} and {pinned:.2g}"
+        return overtaking(pin, overtaken=bool(live < _CLEARLY * pinned), figures=figures)
+
+    def _errors(self, taught_by: Past) -> tuple[Floats, Floats]:
+        """On the last third of the days."""
+        program, whole, split = self._program, self.past, self.past.size * 2 // 3
+        with one_thread():
+            fit = finish(fitting.fitted(program, taught_by))
+            fit = fitting.brought_to(program, fit, whole.only(slice(split)))
+            return accuracy.prediction_errors(program, fit, whole.only(slice(split, None)))
 
     def corrected(self, steps: Sequence[Step]) -> Corrected:
         with one_thread():

@@ -6,7 +6,7 @@ from typing import Any
 from stream_q.core import limits
 from stream_q.core.errors import UsageError
 from stream_q.core.events import Moment, Rollback
-from stream_q.store import database, journal, moments
+from stream_q.store import database, journal, moments, pins
 from stream_q.store import rejects as stored_rejects
 from stream_q.store import snapshots as stored_snapshots
 from stream_q.store.moments import When
@@ -43,6 +43,16 @@ def snapshots(
                 _place(moment) | {"name": name}
                 for name, moment in moments.tags(stored).items()
                 if not upto.precedes(moment)
+            ],
+            "pins": [
+                {
+                    "applied": applied,
+                    "time": moments.iso(time),
+                    "name": pin and pin.name,
+                    "to": pin and pin.moment.applied,
+                }
+                for applied, time, pin in pins.changes(stored)
+                if applied <= upto.applied
             ],
             "events": [
                 _place(moment)

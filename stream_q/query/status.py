@@ -8,7 +8,7 @@ from stream_q.methods import drift
 from stream_q.methods.health import growth_hint
 from stream_q.methods.model import accuracy
 from stream_q.query.control import days_at
-from stream_q.store import clock, database, figures, ignored, moments, signals
+from stream_q.store import clock, database, figures, ignored, moments, pins, signals
 from stream_q.store.commit import FOLDER_COUNTERS
 from stream_q.store.figures import Summary
 from stream_q.store.moments import When
@@ -97,6 +97,7 @@ def _status(summary: Summary, now: float) -> dict[str, Any]:
     if recent and first.time <= since:
         recent = clock.count_since(stored, since, tally.applied)
     evidence = worked_out.evidence + tally.applied - worked_out.applied
+    pin = pins.in_force(stored, tally.applied)
     keys = ignored.worrying(ignored.load(stored), tally.episodes)
     return {
         "table": stored.name,
@@ -107,6 +108,8 @@ def _status(summary: Summary, now: float) -> dict[str, Any]:
         "actions": list(settings.actions),
         "method": settings.method,
         "plans_ahead": settings.plans_ahead,
+        "pinned": pin and pin.name,
+        "pinned_applied": pin and pin.moment.applied,
         "alpha": settings.alpha,
         "gamma": settings.gamma,
         "avg_reward": worked_out.avg_reward,

@@ -16,9 +16,10 @@ from stream_q.core.events import Moment
 from stream_q.core.labels import Label, order, spell
 from stream_q.core.policy import best_actions, margins, tried
 from stream_q.core.settings import Settings
+from stream_q.files.tables import Export
 from stream_q.methods.protocol import Evidence, NodeValues, Situation
 from stream_q.query.search import bins_of, folded
-from stream_q.store import database, journal, labels, moments, planning
+from stream_q.store import database, journal, labels, moments, pins, planning
 from stream_q.store.database import Stored
 from stream_q.store.moments import When
 
@@ -75,6 +76,8 @@ class TableAt:
         self.settings = journal.settings_at(stored, moment)
         self.actions = list(self.settings.actions)
         self._table = planning.table_at(stored, moment)
+        self.pin = pins.in_force(stored)
+        self.is_pinned = bool(self.pin and self.pin.moment[:2] == moment[:2])
         self._lines, self.nodes = labels.read(stored), self._table.method.grid()
 
     def is_like(self, other: "TableAt") -> bool:
@@ -119,6 +122,15 @@ class TableAt:
     def tried(self) -> NDArray[np.bool_]:
         """Which actions have visits, or an imported value."""
         return tried(self.q, self.visits)
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """A row for each state and action, as in the CSV export. `pandas.DataFrame` takes them."""
+        return self.whole().columns()
+
+    def whole(self) -> Export:
+        demand_values(self.settings)
+        model = self.nodes.model if self.nodes else None
+        return Export(self.states, self.q, self.visits, self.applied, self.settings, model)
 
     def _by_state(self, array: NDArray[Any]) -> NDArray[Any]:
         rows = array[: len(self._table.seen)][self._table.seen]

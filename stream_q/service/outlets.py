@@ -51,6 +51,6 @@ class Outlets:
         """By the way that its commands take, so that it comes after them."""
         link = self._own[table][0] if table in self._own else self._shared
         payload = models.Decision.model_validate(decision._asdict()).model_dump_json(
-            exclude=None if decision.plan else {"plan"}
+            exclude={name for name in ("plan", "pinned") if not getattr(decision, name)}
         )
         link.send(self._topics.of(table, "decision"), payload.encode())

@@ -64,6 +64,11 @@ class Database:
         row = self.sql.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
         return json.loads(row[0]) if row else default
 
+    def has_keys(self, prefix: str) -> bool:
+        return bool(
+            self.sql.execute("SELECT 1 FROM meta WHERE key GLOB ?", (f"{prefix}*",)).fetchone()
+        )
+
     def set(self, key: str, value: object) -> None:
         """None deletes the key."""
         if value is None:

@@ -8,6 +8,7 @@ from stream_q.core.transitions import Batch
 from stream_q.store import journal
 from stream_q.store.database import Stored
 from stream_q.store.entries import Landmark
+from stream_q.store.segments import Segment
 
 
 class Span(NamedTuple):
@@ -34,15 +35,19 @@ def spans(stored: Stored, upto: Moment) -> list[Span]:
             return found
 
 
-def batches(stored: Stored, start: int, stop: int) -> Iterator[Batch]:
+def segments(stored: Stored, start: int, stop: int) -> Iterator[Segment]:
     """The transitions numbered start + 1 to stop, with further passes written out."""
     for item in journal.read(
         stored, journal.at_count(stored, start), journal.at_count(stored, stop)
     ):
         if isinstance(item, journal.Stretch):
-            yield item.segment.batch
+            yield item.segment
         elif isinstance(item.event, Passes):
             yield from repeated(stored, item.event, start, item.moment.applied)
+
+
+def batches(stored: Stored, start: int, stop: int) -> Iterator[Batch]:
+    return (segment.batch for segment in segments(stored, start, stop))
 
 
 def latest(stored: Stored, upto: Moment, most: int) -> list[Batch]:
@@ -57,11 +62,11 @@ def latest(stored: Stored, upto: Moment, most: int) -> list[Batch]:
     return found
 
 
-def repeated(stored: Stored, passes: Passes, start: int, stop: int) -> Iterator[Batch]:
+def repeated(stored: Stored, passes: Passes, start: int, stop: int) -> Iterator[Segment]:
     """The transitions that passes stand for, between two counts."""
     start, first = max(start, passes.origin), passes.origin - passes.span
     while start < stop:
         offset = (start - passes.origin) % passes.span
         count = min(passes.span - offset, stop - start)
-        yield from batches(stored, first + offset, first + offset + count)
+        yield from segments(stored, first + offset, first + offset + count)
         start += count

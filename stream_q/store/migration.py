@@ -201,7 +201,8 @@ def _without_passes(stored: Stored, snapshot: Snapshot, arrays: Arrays) -> Array
             if moment.event > origin.moment.event and isinstance(event, Passes):
                 whole, rest = divmod(min(moment.applied, upto.applied) - event.origin, event.span)
                 for times, count in ((whole, event.span), (1, rest)):
-                    for batch in lineage.repeated(stored, event, 0, event.origin + count):
+                    repeated = lineage.repeated(stored, event, 0, event.origin + count)
+                    for batch in (segment.batch for segment in repeated):
                         np.add.at(rehearsed, counted.rule.cells(batch), times)
     if not rehearsed.any():
         return arrays

@@ -8,11 +8,12 @@ from typing import TypeAlias
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.events import Moment
 from stream_q.core.labels import listing
-from stream_q.store import clock, entries, journal
+from stream_q.store import clock, entries, journal, pins
 from stream_q.store.database import Stored
 
 When: TypeAlias = int | str | datetime | Moment | None
 
+PINNED = "pinned"  # the moment that answers come from, unless a tag has that name
 _COUNT = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:[,_][0-9]{3}){1,5})(?:\+([0-9]{1,9}))?")
 _AGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -42,6 +43,10 @@ def resolve(stored: Stored, when: When) -> Moment:
     known = tags(stored)
     if text in known:
         return known[text]
+    if text == PINNED:
+        if not (pin := pins.in_force(stored)):
+            raise UsageError(f"Table {stored.name!r} is not pinned. Name another moment.")
+        return pin.moment
     try:
         if age := _AGE.fullmatch(text):
             instant = time.time() - float(age[1]) * _SECONDS[age[2]]

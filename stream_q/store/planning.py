@@ -1,15 +1,30 @@
 """A table's plan or model at any moment. Both come from the journal, so a table can switch."""
 
+import math
 import zlib
 from functools import partial
+from typing import NamedTuple
 
 from stream_q.core.events import Moment, replaces_values
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.table import Table
-from stream_q.store import journal, labels, lineage, replay, snapshots
+from stream_q.store import journal, labels, lineage, pins, replay, snapshots
 from stream_q.store.database import Stored
 from stream_q.store.errors import Damaged
 from stream_q.store.lineage import Span
+
+
+class Pinned(NamedTuple):
+    pin: pins.Pin
+    table: Table
+
+
+def pinned_at(stored: Stored, applied: float = math.inf) -> Pinned | None:
+    """None too if the pin's moment has been pruned since it was taken out."""
+    pin = pins.in_force(stored, applied)
+    if not pin or pin.moment.applied < journal.first(stored).applied:
+        return None
+    return Pinned(pin, table_at(stored, pin.moment))
 
 
 def table_at(stored: Stored, moment: Moment) -> Table:

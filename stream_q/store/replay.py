@@ -63,7 +63,8 @@ class Replay:
             self.table = table
         elif isinstance(event, Passes):
             self._compiler.expect(moment.applied - applied)
-            for batch in lineage.repeated(self._stored, event, applied, moment.applied):
+            repeated = lineage.repeated(self._stored, event, applied, moment.applied)
+            for batch in (segment.batch for segment in repeated):
                 self.table.repeat_pass(batch, event.settings, self._compiler)
         else:
             raise _lost_values(self._stored, landmark)

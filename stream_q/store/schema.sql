@@ -99,6 +99,16 @@ CREATE TABLE tags (
     UNIQUE (table_id, name)
 );
 
+CREATE TABLE IF NOT EXISTS pins (
+    table_id INTEGER NOT NULL,
+    applied INTEGER NOT NULL,  -- the table's transition count when it was pinned
+    time REAL NOT NULL,
+    name TEXT,                 -- NULL, as the rest, where a pin was taken out
+    to_entry INTEGER,
+    to_applied INTEGER,
+    to_time REAL
+);
+
 CREATE TABLE sources (
     table_id INTEGER NOT NULL,
     name TEXT NOT NULL,

@@ -9,7 +9,17 @@ from stream_q.store.database import Database, Stored
 _LONGEST_TAIL = 2**16  # bytes; more goes under its table at once, rather than be written twice
 _FEWEST_FILED = 16
 _NOTHING = TALLY.pack(*Tally())
-PARTS = ("snapshots", "journal", "labels", "episodes", "signals", "tags", "sources", "rejects")
+PARTS = (
+    "snapshots",
+    "journal",
+    "labels",
+    "episodes",
+    "signals",
+    "tags",
+    "pins",
+    "sources",
+    "rejects",
+)
 
 
 def write(db: Database, commit: Commit) -> None:

@@ -191,6 +191,7 @@ class Decision(BaseModel):
     mode: str
     time: float = Field(description="Unix seconds, by the controller's clock.")
     plan: list[Planned] = Field(default=[], description="The next day, if it plans ahead.")
+    pinned: str | None = Field(default=None, description="The moment whose policy it uses.")
 
 
 class Standing(BaseModel):
@@ -235,6 +236,7 @@ class Status(BaseModel):
     policy_change: float | None
     coverage: float | None
     control: Standing | None = None
+    pinned: str | None = Field(default=None, description="The moment that answers come from.")
 
 
 def reason(error: Exception) -> str:

@@ -51,6 +51,7 @@ export function advice(status, landmarks) {
     : "No transitions yet. Publish some, or run: stream-q simulate";
   paragraphs("advice", [
     ...(status.control?.problems ?? []).map((problem) => `Problem: ${problem}.`),
+    status.pinned && `Answers and decisions come from the moment ${status.pinned}, at transition ${count(status.pinned_applied)}. The values below go on learning.`,
     rollback && `At transition ${count(rollback.applied)}, on ${clock(rollback.time)}, this table was rolled back to ${count(rollback.to)}.`,
     !status.latest && !status.control && start,
     status.drift_note,
@@ -96,5 +97,5 @@ export function verdict(found) {
   } else if (found.value !== null) {
     details = `Its ${found.measure} is about ${figure(found.value)} (${interval(found)}), against ${figure(found.logged)}. The data covers ${share(found.support)} of its steps.`;
   }
-  paragraphs("verdict", [element("strong", says), found.because, details, ...found.notes, element("span", `As of transition ${count(found.applied)}.`, { class: "soft" })]);
+  paragraphs("verdict", [element("strong", says), found.because, details, found.pinned?.summary, ...found.notes, element("span", `As of transition ${count(found.applied)}.`, { class: "soft" })]);
 }

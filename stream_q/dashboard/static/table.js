@@ -68,7 +68,7 @@ function drawParts(parts, state) {
 }
 
 function considerEvaluating(where, status) {
-  const subject = JSON.stringify(where), isLong = status.applied - status.first_kept > UNASKED_TRANSITIONS;
+  const subject = JSON.stringify([where, status.pinned]), isLong = status.applied - status.first_kept > UNASKED_TRANSITIONS;
   const isOther = subject !== evaluated.subject;
   const isDue = status.revision !== evaluated.revision && performance.now() - evaluated.at > EVALUATE_EVERY;
   $("evaluate").hidden = !isLong;

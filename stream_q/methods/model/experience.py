@@ -3,12 +3,14 @@
 import math
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_q.core.arrays import Flags, Floats, Integers
 from stream_q.core.bins import Bin, Measured, places_in
+from stream_q.core.column import Column
 from stream_q.core.labels import Label
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import DONE
@@ -52,9 +54,20 @@ class Fields:
     def row(self, reading: Measured) -> list[float]:
         """NaN for a number of which only the bin is known."""
         return [
-            (math.nan if is_number else _code(value)) if isinstance(value, str) else value
+            _coded(value, is_number=is_number)
             for value, is_number in zip(reading, self.are_numbers.tolist(), strict=True)
         ]
+
+    def rows(self, fields: Sequence[Column]) -> Floats:
+        """`row`, for a column of each field."""
+        return np.column_stack(
+            [
+                field.numbers
+                if field.kind
+                else field.array(float, partial(_coded, is_number=is_number))
+                for field, is_number in zip(fields, self.are_numbers.tolist(), strict=True)
+            ]
+        )
 
     def reading(self, row: Floats) -> Measured:
         pairs = zip(row.tolist(), self.are_numbers.tolist(), strict=True)
@@ -101,6 +114,12 @@ class Fields:
         texts = [text for text, is_number in places if not is_number]
         self._texts |= {_code(text): text for text in texts}
         return list(map(_code, texts))
+
+
+def _coded(value: float | str, *, is_number: bool) -> float:
+    if not isinstance(value, str):
+        return value
+    return math.nan if is_number else _code(value)
 
 
 def _code(text: str) -> float:

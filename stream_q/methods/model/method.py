@@ -14,7 +14,7 @@ from stream_q.core.settings import OPTIMISTIC, Settings
 from stream_q.core.transitions import Batch
 from stream_q.methods.chain import Steps, finish
 from stream_q.methods.job import Job, one_thread
-from stream_q.methods.model import accuracy, relevance, report, solving
+from stream_q.methods.model import accuracy, portable, relevance, report, solving
 from stream_q.methods.model.accuracy import Accuracy
 from stream_q.methods.model.dynamics import BUMPS, Dynamics
 from stream_q.methods.model.experience import Experience, Fields
@@ -172,7 +172,8 @@ class Model:
         if self.solution and readings:
             q, visits = self.solution.policy.at(self._rows(readings))
         used = self.solution.dynamics.space.numbers.tolist() if self.solution else []
-        return NodeValues(list(readings), q, visits, used)
+        model = portable.to_arrays(self.solution.policy) if self.solution else {}
+        return NodeValues(list(readings), q, visits, used, model)
 
     def _rows(self, readings: Sequence[Measured]) -> Floats:
         return np.array(list(map(self.fields.row, readings)))

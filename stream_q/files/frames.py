@@ -1,0 +1,128 @@
+"""Transitions that are in memory already, read as a file with the same columns would be."""
+
+import hashlib
+import io
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_q.core.errors import UsageError
+from stream_q.files import arrays, records
+from stream_q.files.blocks import CHUNK_ROWS, Records
+from stream_q.files.dialect import Dialect
+from stream_q.files.header import Header
+from stream_q.files.logs_in import Log
+
+_MISSING = {"NAType", "NaTType"}  # pandas's
+
+
+def log_of(rows: Any, dialect: Dialect) -> Log:
+    """From a dict of arrays, a pandas or Polars frame, or a list or an array of rows."""
+    if isinstance(rows, np.ndarray) and rows.dtype.names:
+        rows = {name: rows[name] for name in rows.dtype.names}
+    if isinstance(rows, list | tuple | np.ndarray):
+        return _Rows(rows, dialect)
+    if not (isinstance(rows, Mapping) or hasattr(rows, "columns")):
+        raise UsageError(
+            f"Cannot learn from {type(rows).__name__}. Give a path, a frame or a dict of arrays."
+        )
+    if (table := _as_arrow(rows)) is not None:
+        return _Arrow(table, dialect)
+    names = rows if isinstance(rows, Mapping) else rows.columns
+    return _Arrays({str(name): _array(rows[name]) for name in names}, dialect)
+
+
+class _InMemory(Log):
+    def __init__(self, rows: Any, dialect: Dialect) -> None:
+        super().__init__("the data", io.BytesIO(), dialect, None)
+        self._rows = rows
+
+    def place(self, line: int) -> str:
+        return f"Row {line - 1} of the data"
+
+
+class _Rows(_InMemory):
+    def digest(self) -> str:
+        return _Arrays({"": _array(self._rows)}, self._dialect).digest()
+
+    def _records(self, header: Header) -> Records:
+        if isinstance(self._rows, np.ndarray):
+            return records.by_field(
+                arrays.by_column(arrays.columns_in(header, self._rows), header), header
+            )
+        rows = (list(row) if isinstance(row, tuple) else row for row in self._rows)
+        return records.by_field(enumerate(rows, 1), header)
+
+
+class _Arrays(_InMemory):
+    def digest(self) -> str:
+        found = hashlib.sha256()
+        for name, array in self._rows.items():
+            found.update(name.encode())
+            found.update(
+                repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+            )
+        return found.hexdigest()
+
+    def _records(self, header: Header) -> Records:
+        header.needed(list(self._rows))
+        return records.by_field(arrays.by_column(self._rows, header), header)
+
+
+class _Arrow(_InMemory):
+    def digest(self) -> str:
+        import pyarrow
+
+        found = hashlib.sha256()
+        for batch in self._rows.to_batches(CHUNK_ROWS):
+            with pyarrow.ipc.new_stream(
+                sink := pyarrow.BufferOutputStream(), batch.schema
+            ) as writer:
+                writer.write_batch(batch)
+            found.update(sink.getvalue())
+        return found.hexdigest()
+
+    def _records(self, header: Header) -> Records:
+        def batches(names: list[str]) -> Iterator[Any]:
+            yield from self._rows.select(names).to_batches(CHUNK_ROWS)
+
+        return records.by_field(arrays.arrow(self._rows.schema, batches, header), header)
+
+
+def _as_arrow(frame: Any) -> Any:
+    """Its text is then read several times faster. None where that cannot be had."""
+    if not (hasattr(frame, "__arrow_c_stream__") and find_spec("pyarrow")):
+        return None
+    import pyarrow
+
+    try:
+        table = pyarrow.table(frame).combine_chunks()
+    except (pyarrow.ArrowException, ValueError, TypeError):  # a column of mixed types
+        return None
+    texts = [
+        each.with_type(pyarrow.large_string()) if pyarrow.types.is_string_view(each.type) else each
+        for each in table.schema
+    ]
+    return table.cast(pyarrow.schema(texts))
+
+
+def _array(column: Any) -> NDArray[Any]:
+    is_list = isinstance(column, list | tuple)
+    values = np.fromiter(column, object, len(column)) if is_list else np.asarray(column)
+    if values.dtype.kind == "M":
+        return values.astype("datetime64[ms]").astype(str)
+    if not values.dtype.hasobject or values.ndim > 1:
+        return values
+    kinds = set(map(type, values))
+    if kinds <= {str, int, float, bool, list, tuple, dict, type(None)}:
+        return values
+    return np.fromiter(map(_plain, values), object, len(values))
+
+
+def _plain(value: Any) -> Any:
+    if type(value).__name__ in _MISSING:
+        return None
+    return arrays.widened(np.asarray(value)).tolist() if hasattr(value, "tolist") else value
