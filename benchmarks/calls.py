@@ -40,7 +40,6 @@ def _frame(states: int, rows: int) -> pandas.DataFrame:
 def python_calls(bench: Bench) -> None:
     found: dict[str, list[str]] = {}
     folders = (bench.folder / str(number) for number in count())
-    stream_q.train(next(folders), _frame(100, 2_000_000))  # so that all is imported and compiled
     for states, rows in SIZES.values():
         frame, data, here = _frame(states, rows), next(folders), bench.folder
         frame.to_parquet(here / "log.parquet")
@@ -58,6 +57,7 @@ def python_calls(bench: Bench) -> None:
             calls[f"Transitions as {kind}"] = partial(
                 export, data, "default", None, path, None, transitions=True
             )
+        stream_q.train(next(folders), frame)  # the first to need so much memory pays for it
         for name, call in calls.items():
             found.setdefault(name, []).append(f"{_seconds(call):.3f} s")
         policy, asked = (

@@ -4,7 +4,6 @@ import json
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,7 @@ class Policy:
 
     def __init__(self, settings: Settings, applied: int) -> None:
         self.settings, self.applied, self.actions = settings, applied, list(settings.actions)
+        self._has_lists = False  # among its states
 
     def act(self, state: Any, actions: Iterable[object] | None = None) -> Any:
         """The best tried action among the legal `actions`; else the table's fallback, or None.
@@ -79,10 +79,6 @@ class Policy:
             return len(array) != 1
         return not (self.settings.bins or self._has_lists)
 
-    @property
-    def _has_lists(self) -> bool:
-        return False
-
     def _fields(self, states: Any) -> list[Column]:
         """A column of valid values for each field of many readings."""
         bins = self.settings.bins
@@ -115,13 +111,11 @@ class _ByState(Policy):
             np.pad(each.reshape(len(states), len(self.actions)), ((0, 1), (0, 0)))
             for each in (q, visits)
         )
-        for text in [each for each in states if each[-1] in "])}" or not each.isascii()]:
+        odd = [each for each in states if each[-1] in "])}" or not each.isascii()]
+        self._has_lists = any(text[0] == "[" for text in odd)
+        for text in odd:
             if not (text.isascii() and _SPELLED_LIST.fullmatch(text)) and may_be_respelled(text):
                 self._rows.setdefault(spell(respelled(text)), self._rows[text])
-
-    @cached_property
-    def _has_lists(self) -> bool:
-        return any(text[0] == "[" for text in self._rows)
 
     def _row(self, valid: Label) -> int:
         return self._rows.get(spell(placed(valid, self.settings.bins)), _UNKNOWN)

@@ -1,5 +1,6 @@
 """Other bins, another reward, or Home Assistant's history."""
 
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -20,7 +21,9 @@ CONFIG = ("--config", ROOT / "examples/house_bins.toml")
 
 
 def transitions(data, table):
-    return run("export", "--transitions", "--data", data, "--table", table).stdout
+    """Without the times at which they were learned."""
+    lines = run("export", "--transitions", "--data", data, "--table", table).stdout
+    return re.sub('"time":"[^"]*",', "", lines)
 
 
 def watch(data, table):

@@ -72,6 +72,7 @@ def everything(data, name):
     tables = [open_table(data, name, at) for at in (*moments, *tags)]
     landmarks = query.snapshots(data, name)
     assert {event.pop("method", "q-learning") for event in landmarks["events"]} == {"q-learning"}
+    assert not landmarks.pop("pins", None)
     for snapshot in landmarks["snapshots"]:
         del snapshot["bytes"]  # which now include the count of further passes
     history = query.history(data, name, tables[-1].states[0])
@@ -169,7 +170,7 @@ def test_sources_devices_and_settings_go_on(old, written, data):
     last = json.loads(
         run("export", "--transitions", "--data", data, "--table", "room").stdout.splitlines()[-1]
     )
-    assert (last["state"], last["action"]) == ("t=6..9", written[1]["action"])
+    assert (last["state"], last["action"]) == ({"t": "6..9"}, written[1]["action"])
     gammas = [open_table(data, name).settings.gamma for name in ("default", "pruned", "trained")]
     assert gammas == [0.8, 0.8, 0.9]
 
