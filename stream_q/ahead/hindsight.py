@@ -22,7 +22,7 @@ from stream_q.core.kinds import DAY
 from stream_q.core.signals import Forecast
 from stream_q.methods.chain import Steps
 
-_Z_SCORE = 1.645
+Z_SCORE = 1.645
 # What no draw from the posterior shows, as shares of the saving and of the baseline's reward.
 _OF_SAVING, _OF_BASELINE = 0.25, 0.02
 # A fuller tank shows the same draw as a smaller drop, and a device with setpoints has a mind of
@@ -138,7 +138,7 @@ def _savings(plant: Plant, past: Past, by_draw: Floats, baseline: float) -> Savi
     )
     share = _OF_UNRULY_BASELINE if is_unruly else _OF_BASELINE
     misfit = _OF_SAVING * abs(amount) + share * abs(baseline)
-    doubt = float(np.hypot(_Z_SCORE * by_draw.std(), misfit))
+    doubt = float(np.hypot(Z_SCORE * by_draw.std(), misfit))
     days = float(np.sum(past.after(recorded.TIME) - past.times)) / DAY
     return Savings(
         days=days, amount=amount, low=amount - doubt, high=amount + doubt, baseline=baseline

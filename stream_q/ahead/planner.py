@@ -27,14 +27,15 @@ from stream_q.control.orders import (
 from stream_q.control.program import Program
 from stream_q.core import signals
 from stream_q.core.arrays import Floats
-from stream_q.core.kinds import DAY
+from stream_q.core.kinds import DAY, HOUR
 from stream_q.core.labels import Label, spell
-from stream_q.core.signals import Forecast, Step
+from stream_q.core.signals import Forecast, Prediction, Step
 from stream_q.core.transitions import Transition
 from stream_q.methods.chain import Steps
 from stream_q.methods.job import Job
 
 _RENEWED_AFTER, _RENEWED_SOONEST, _TOO_OLD = 4 * 3600, 1800, 12 * 3600
+_UNDONE_AFTER_HOURS = 2
 _SURPRISE = 0.25  # of an outside input's range over the day
 _LEARNING = "the model is learning from its first day"
 _UNSURE = "the plan would gain less than its doubt"
@@ -64,6 +65,7 @@ class Planner:
         self.plan: Sequence[Planned] = ()
         self.savings: Savings | None = None
         self._counted_at = -math.inf
+        self.predictions: list[Prediction] = []  # that have yet to be journalled
         self._pinned: Past | None = None
         self._pinned_fit: Fit | None = None
 
@@ -148,6 +150,10 @@ class Planner:
             _entries(program, found, day, POLICY if is_trusted else BASELINE),
         )
         self._state, self._tracked, self.plan = state, 0, self._plan.entries
+        soon = [each for each in self.plan if now < each["time"] <= now + _RENEWED_AFTER]
+        for name in program.affects:
+            known = {e["time"]: e["readings"][name] for e in soon if name in e["readings"]}
+            self.predictions.append(Prediction(now, name, tuple(known), tuple(known.values())))
         if abs(now - self._counted_at) >= DAY - self._every / 2:
             self._policy_steps = [time for time in self._policy_steps if time >= past.times[0]]
             self._counted_at = now
@@ -224,19 +230,31 @@ class Planner:
         present = _readings(self._program, self._state, found.outlook.at(slot))
         later = [each for each in plan.entries if each["time"] > self._now + self._every / 2]
         return proposal._replace(
-            plan=[Planned(time=self._now, action=proposal.actions[0], readings=present), *later]
+            plan=[
+                Planned(time=self._now, action=proposal.actions[0], readings=present, doubt={}),
+                *later,
+            ]
         )
 
 
 def _entries(program: Program, found: Schedule, day: Course, chooser: int) -> list[Planned]:
     """One for each change of action, and for each hour."""
     actions, clock = day.actions[:, 0, chooser], found.outlook.clock[: len(day.actions)]
+    # Later decisions undo older surprises, so only those of the last hours add up.
+    hours = np.minimum((clock - clock[0]) / HOUR, _UNDONE_AFTER_HOURS)[:, None]
+    noise = np.square(found.plant.noise[(clock % DAY // HOUR).astype(int)]) * hours
+    spread = day.states[:-1, :, chooser, :SLOW].var(axis=1)
+    doubts = hindsight.Z_SCORE * np.sqrt(spread + noise + found.plant.resolution**2 / 12)
     is_news = (np.diff(actions, prepend=-1) != 0) | (np.diff(clock // 3600, prepend=-1) != 0)
     return [
         Planned(
             time=float(found.outlook.times[slot]),
             action=program.settings.actions[actions[slot]],
             readings=_readings(program, day.states[slot, 0, chooser], found.outlook.at(slot)),
+            doubt={
+                name: float(f"{each:.2g}")
+                for name, each in zip(program.affects, doubts[slot], strict=True)
+            },
         )
         for slot in np.flatnonzero(is_news).tolist()
     ]

@@ -70,10 +70,8 @@ def show(
 ) -> None:
     """The table: values, visits and best actions, with arrows if it is a grid."""
     from stream_q import query
-    from stream_q.query.table import demand_values
 
     table = query.open_table(where.data, where.table, at)
-    demand_values(table.settings)
     found = table.show(
         search=search, min_visits=min_visits, sort=sort, reverse=reverse, limit=limit, page=page
     )

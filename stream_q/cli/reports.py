@@ -1,6 +1,7 @@
 """Query results as people read them."""
 
 from collections import Counter
+from datetime import date
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -25,8 +26,12 @@ def _ago(seconds: float | None) -> str:
 
 
 def _learner(status: Result) -> str:
+    from stream_q.query.standing import FROZEN
+
     if not status["running"]:
         return "stopped"
+    if status["outage"] == FROZEN:
+        return "not responding"
     return "running" if status["connected"] else "running, with no broker"
 
 
@@ -97,14 +102,21 @@ def _control(standing: Result | None) -> list[tuple[str, str]]:
         return []
     return [
         ("mode", standing["mode"]),
-        (
-            "action",
-            f"{label(standing['action'])}, by {label(standing['by'])}: {standing['reason']}",
+        ("action", _action(standing)),
+        *(
+            [("last plan" if standing["outage"] else "plan", _plan(standing["plan"]))]
+            if standing["plan"]
+            else []
         ),
-        *([("plan", _plan(standing["plan"]))] if standing["plan"] else []),
         *([("saved", _saved(standing["savings"]))] if standing["savings"] else []),
         *(("problem", problem) for problem in standing["problems"]),
     ]
+
+
+def _action(standing: Result) -> str:
+    if standing["outage"]:
+        return f"unknown: {standing['outage']}"
+    return f"{label(standing['action'])}, by {label(standing['by'])}: {standing['reason']}"
 
 
 def _plan(entries: list[Result]) -> str:
@@ -265,12 +277,18 @@ def _trial(verdict: str, trial: Result) -> None:
 
 def evaluation(found: Result) -> None:
     _verdict(found)
+    if (trial := found["trial"]) and not trial["current"] and trial["difference"] is not None:
+        print(
+            f"\nAn earlier trial, which ended on {date.fromtimestamp(trial['ended'])}, measured a "
+            f"difference of {number(trial['difference'])} per {trial['per']} "
+            f"({number(trial['low'])} to {number(trial['high'])})."
+        )
     if pinned := found["pinned"]:
         print(f"\n{printable(pinned['summary'])}")
 
 
 def _verdict(found: Result) -> None:
-    if found["trial"]:
+    if found["trial"] and found["trial"]["current"]:
         _trial(found["verdict"], found["trial"])
         return
     rival = "the baseline" if found["measure"] == "reward per day" else "the behaviour in the data"

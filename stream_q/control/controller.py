@@ -439,7 +439,7 @@ class Controller:
 
     def _note_verdict(self, verdict: Verdict, now: float) -> None:
         self._watch.empty_pools(now)  # so that a restart knows the readings behind it
-        self._record(Command(now, verdict.by or "", verdict.action))
+        self._record(Command(now, verdict.by or "", verdict.action, verdict.reason))
 
     def _answer_ticks(self) -> None:
         if self._announcer.answer_ticks(but=len(self._questions)):

@@ -19,6 +19,7 @@ class Planned(TypedDict):
     time: float
     action: Label
     readings: dict[str, float]  # that are expected then
+    doubt: dict[str, float]  # half the width of the affected ones' 90% intervals
 
 
 class Savings(TypedDict):

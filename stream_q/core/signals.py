@@ -56,6 +56,16 @@ class Command(NamedTuple):
     time: float
     by: str
     action: Label | None
+    reason: str = ""
+
+
+class Prediction(NamedTuple):
+    """What a plan that was made at this time expected of a reading, in its first hours."""
+
+    time: float
+    input: str
+    times: tuple[float, ...]
+    values: tuple[float, ...]
 
 
 class Step(NamedTuple):
@@ -84,4 +94,4 @@ class ModeChange(NamedTuple):
 
 
 Sensed: TypeAlias = Reading | Undated | Availability | ActionReport | Gap
-Signal: TypeAlias = Sensed | Forecast | Command | Step | ModeChange
+Signal: TypeAlias = Sensed | Forecast | Prediction | Command | Step | ModeChange

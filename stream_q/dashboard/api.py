@@ -27,7 +27,7 @@ class Api:
         # One refresh of the page asks several questions of the same moment.
         self._opened = lru_cache(maxsize=2)(partial(query.open_table, data))
         self._evaluated = lru_cache(maxsize=16)(
-            lambda table, at, pinned: query.evaluate(data, table, at)
+            lambda table, at, pins: query.evaluate(data, table, at)
         )
         self._lines: list[query.OverviewRow] = []
         self._lines_until, self._lines_lock = 0.0, threading.Lock()
@@ -143,8 +143,8 @@ class Api:
         return query.days(self._data, table, at)
 
     def evaluate(self, table: str = "default", at: str | None = None) -> query.Evaluation:
-        pinned = query.status(self._data, table, at)["pinned"]
-        return self._evaluated(table, query.moment(self._data, table, at), pinned)
+        pins = len(query.snapshots(self._data, table)["pins"])  # which change no moment
+        return self._evaluated(table, query.moment(self._data, table, at), pins)
 
 
 def _text(state: Any) -> str | None:

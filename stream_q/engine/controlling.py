@@ -99,6 +99,9 @@ class Advisors:
                     advice = _as_pinned(advice, pinned.pin.name)
                 draft.outputs.advice.append(Advised(envelope.table, advice))
                 heard = [step]
+                if planner := running.planner:
+                    heard += [each._replace(time=step.time) for each in planner.predictions]
+                    planner.predictions = []
             else:
                 advisor.take(record)
                 heard.append(record)

@@ -4,7 +4,7 @@ from stream_q.advice import require_extra
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.labels import spell
 from stream_q.query.binmap import BinMap, bin_map
-from stream_q.query.control import DayReward, Timeline, days, timeline
+from stream_q.query.control import DayReward, days
 from stream_q.query.curves import curves, rewards
 from stream_q.query.diff import diff
 from stream_q.query.evaluate import Evaluation, evaluate
@@ -15,6 +15,7 @@ from stream_q.query.overview import OverviewRow, overview
 from stream_q.query.search import folded
 from stream_q.query.status import folder_status, partitions, status, statuses
 from stream_q.query.table import TableAt, open_table
+from stream_q.query.timeline import Timeline, timeline
 from stream_q.store.errors import Damaged
 
 __all__ = [

@@ -40,7 +40,7 @@ class BinMap(TypedDict):
 def bin_map(table: TableAt, across: str = "", down: str = "", near: str = "") -> BinMap | None:
     """Further fields stay as they are in the state `near`, or in the most visited one."""
     settings, fields = table.settings, [each.field for each in table.settings.bins]
-    if not fields or (table.nodes and not table.states):
+    if not fields or settings.plans_ahead or (table.nodes and not table.states):
         return None
     near = _spelled(table, near) if table.nodes else near
     seen = [places_in(str(state)) for state in table.states]

@@ -1,37 +1,33 @@
-"""What a controller did, and what it earned."""
+"""What a controller earned: by day, and in a trial."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
-from itertools import islice
+from itertools import pairwise
 from pathlib import Path
-from typing import TypedDict, TypeVar
+from typing import TypedDict
 from zoneinfo import ZoneInfo
 
 from stream_q.control import turns
 from stream_q.control.day import per_day
-from stream_q.control.senses import accepted
 from stream_q.core.controls import Control
 from stream_q.core.events import Moment
 from stream_q.core.kinds import DAY
-from stream_q.core.labels import Label
-from stream_q.core.signals import NOBODY, ActionReport, Command, Reading, Signal, Step
+from stream_q.core.signals import NOBODY, Step
 from stream_q.store import database, journal, lineage, moments, signals
 from stream_q.store.database import Stored
 from stream_q.store.moments import When
 
 _MOST_STEPS = 200_000
-_MOST_SIGNALS, _MOST_POINTS = 200_000, 2_000
-
-
-T = TypeVar("T")
 
 
 class Trial(TypedDict):
     """Rewards are per day where steps are regular, and else per step."""
 
     per: str
+    current: bool  # false once a block's worth of other steps has followed it
+    ended: float  # the time of its last step
     pairs: int  # of blocks, one of the policy and one of the baseline
     policy: float | None
     baseline: float | None
@@ -47,64 +43,6 @@ class DayReward(TypedDict):
     steps: int
 
 
-class Decided(TypedDict):
-    time: float
-    action: Label | None
-    by: str
-
-
-class Timeline(TypedDict):
-    """Times are Unix seconds by the controller's clock. A reading that is not valid is None."""
-
-    readings: dict[str, list[tuple[float, Label | None]]]
-    did: list[tuple[float, Label | None]]
-    decisions: list[Decided]
-
-
-def timeline(
-    data: Path | str = "stream-q-data", table: str = "default", at: When = None, hours: float = 24
-) -> Timeline:
-    """The last hours up to a moment, thinned where there is very much."""
-    with database.reading(Path(data)) as db:
-        stored = db.table(table)
-        moment = moments.resolve(stored, at)
-        inputs = {each.name: each for each in journal.settings_at(stored, moment).inputs}
-        recent: list[Signal] = []
-        for signal in (earlier := islice(signals.backwards(stored, moment.applied), _MOST_SIGNALS)):
-            if recent and not -1 <= recent[0].time - signal.time <= 3600 * hours:
-                break
-            recent.append(signal)
-        command = next((signal for signal in earlier if isinstance(signal, Command)), None)
-    readings: dict[str, list[tuple[float, Label | None]]] = {name: [] for name in inputs}
-    decisions: list[Decided] = []
-    did = []
-    for signal in reversed(recent):
-        if isinstance(signal, Reading) and signal.input in inputs:
-            readings[signal.input].append(
-                (signal.time, accepted(signal.value, inputs[signal.input]))
-            )
-        elif isinstance(signal, ActionReport):
-            did.append((signal.time, signal.action))
-        elif isinstance(signal, Command | Step):
-            command = signal if isinstance(signal, Command) else command
-            if (
-                decisions and decisions[-1]["time"] == signal.time
-            ):  # a step comes before its command
-                decisions.pop()
-            if command:
-                decisions.append(Decided(time=signal.time, action=command.action, by=command.by))
-    did += [(recent[0].time, did[-1][1])] if did else []
-    return Timeline(
-        readings={name: _thinned(each) for name, each in readings.items()},
-        did=_thinned(did),
-        decisions=_thinned(decisions),
-    )
-
-
-def _thinned(points: list[T]) -> list[T]:
-    return points[:: -(len(points) // _MOST_POINTS + 1)][::-1]
-
-
 def trial_at(
     stored: Stored,
     moment: Moment,
@@ -116,8 +54,12 @@ def trial_at(
     steps = signals.steps(
         stored, moment.applied, min(_MOST_STEPS, 2 * (moment.applied - since) + 100)
     )
-    if not any(step.trial for step in steps):
+    if not (places := [place for place, step in enumerate(steps) if step.trial]):
         return None
+    # A pause as long as a block ends a trial.
+    starts = [b for a, b in pairwise(places) if b - a > control.block_steps]
+    is_current = len(steps) - places[-1] <= control.block_steps
+    steps = steps[max([places[0], *starts]) : places[-1] + 1]
     size, scale = control.block_steps, DAY / control.every if control.every else 1
     blocks = [each for each in turns.blocks_of(steps) if each.trial]
     found = plain = turns.compare(blocks, size)
@@ -128,6 +70,8 @@ def trial_at(
             found = found._replace(margin=math.hypot(found.margin, doubt))
     trial = Trial(
         per="day" if control.every else "step",
+        current=is_current,
+        ended=steps[-1].time,
         pairs=len(turns.pairs_of(blocks, size)),
         policy=None,
         baseline=None,

@@ -82,7 +82,7 @@ class Evaluation(TypedDict):
     verdict: Verdict
     because: str | None  # why the evidence is not enough
     more_data: list[Wanted]
-    trial: control.Trial | None  # of a controller; its verdict beats the estimate's
+    trial: control.Trial | None  # of a controller; a current one's verdict beats the estimate's
     ahead: Foreseen | None  # of a controller that plans ahead
     pinned: Overtaking | None
     notes: list[str]
@@ -199,7 +199,7 @@ def _of_planner(stored: Stored, moment: Moment, settings: Settings) -> Evaluatio
 
 
 def _with_trial(found: Evaluation) -> Evaluation:
-    if trial := found["trial"]:
+    if (trial := found["trial"]) and trial["current"]:
         found["verdict"] = _measured(trial)
         found["because"] = _SHORT_TRIAL if found["verdict"] == _UNDECIDED else None
     return found
@@ -272,7 +272,7 @@ def _estimate(
         )
         for node, count in ([] if doubt else judgement.gaps())
     ]
-    if found["verdict"] != _UNDECIDED and not found["trial"]:
+    if found["verdict"] != _UNDECIDED and not (found["trial"] and found["trial"]["current"]):
         found["notes"] += _caveats(evidence, model, judgement)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from stream_q.methods.model import accuracy
+from stream_q.query.standing import outage
 from stream_q.store import database, figures, rejects, senders, signals
 from stream_q.store.figures import Summary
 
@@ -28,27 +29,31 @@ def overview(data: Path | str = "stream-q-data") -> list[OverviewRow]:
     """From stored figures. Tables that have learned nothing come last."""
     with database.reading(Path(data)) as db:
         now, fed, rejected = time.time(), senders.tables_with_any(db), rejects.last_times(db)
+        why_down = outage(db)
         found = [
-            _line(each, now, each.stored.id in fed, rejected.get(each.stored.id))
+            _line(each, now, each.stored.id in fed, rejected.get(each.stored.id), why_down)
             for each in figures.summaries(db)
         ]
     return sorted(found, key=lambda line: (-len(line["trouble"]), not line["states"]))
 
 
-def _line(summary: Summary, now: float, is_fed: bool, rejected_at: float | None) -> OverviewRow:
+def _line(
+    summary: Summary, now: float, is_fed: bool, rejected_at: float | None, why_down: str | None
+) -> OverviewRow:
     stored, first, settings, counters, tally, worked_out = summary
     standing = signals.standing(stored) if settings.control else None
     last, count = tally.last_transition, tally.applied - first.applied
     usual_gap = max(
         (last - first.time) / max(count, 1), (settings.control and settings.control.every) or 0
     )
+    is_silent = is_fed and count and now - last > max(_LEAST_SILENCE, _USUAL_GAPS * usual_gap)
     trouble = {
-        "silent": is_fed and count and now - last > max(_LEAST_SILENCE, _USUAL_GAPS * usual_gap),
+        why_down or "silent": is_silent or (why_down and standing),
         "rejecting": rejected_at and rejected_at > min(last, now - _REJECTING_SECONDS),
         "drifting": worked_out.drift_in,
         "predicts poorly": accuracy.warning(worked_out.accuracy),
-        "stale inputs": standing and standing.stale,
-        "needs a look": standing and len(standing.problems) > bool(standing.stale),
+        "stale inputs": standing and not why_down and standing.stale,
+        "needs a look": standing and not why_down and len(standing.problems) > bool(standing.stale),
     }
     return OverviewRow(
         table=stored.name,

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 
-from stream_q.core.bins import Bin
+from stream_q.core.bins import Bin, measured
 
-_TERM = re.compile(r"(?:([^\s,=]+)\s*=\s*)?([-+]?(?:\d+\.?\d*|\.\d+))(?:[\s,;]+|$)")
+_SEPARATORS = re.compile(r"\s*[,;]\s*|(?<=\d)\s+(?=[-+.\d]|\w+\s*=)")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
@@ -18,19 +19,41 @@ def folded(text: str) -> str:
 
 
 def bins_of(search: str, bins: Sequence[Bin]) -> list[str]:
-    """The `field=range` of each number in such as `19.5`, `19.5, 3` or `temp=19.5`.
+    """Each field's part of the state, for a reading as `best` takes it, or for some of its fields.
 
     None at all if the text is anything else.
     """
-    text, free, found = search.strip("[]() "), [each for each in bins if each.count], []
-    if _TERM.sub("", text):
+    if not (bins and search.strip()):
         return []
-    for name, digits in _TERM.findall(text):
-        number = float(digits)
-        named = [each for each in free if folded(each.field) == folded(name)]
-        holding = [each for each in free if each.low <= number <= each.high]
-        if not (fitting := named if name else holding or free):
+    terms = [term for term in _SEPARATORS.split(search.strip("[]() ")) if term]
+    for reading in (search.strip(), terms) if not any("=" in each for each in terms) else ():
+        with suppress(ValueError):
+            valid = measured(reading, bins)
+            if isinstance(valid, tuple) and any(each.count for each in bins):
+                return [each.place(value) for each, value in zip(bins, valid, strict=True)]
+    free, found = list(bins), []
+    for name, _, value in (term.rpartition("=") for term in terms):
+        places = {each: _place(each, value.strip()) for each in free}
+        fitting = [
+            each
+            for each in free
+            if places[each] and (folded(each.field) == folded(name) if name else each.count)
+        ]
+        if not fitting:
             return []
-        free.remove(fitting[0])
-        found.append(fitting[0].place(number))
+        holding = [each for each in fitting if not name and _holds(each, value)]
+        free.remove(chosen := (holding or fitting)[0])
+        found.append(places[chosen])
     return found
+
+
+def _holds(field: Bin, value: str) -> bool:
+    number = field.measure(value.strip())
+    return isinstance(number, str) or field.low <= number <= field.high
+
+
+def _place(field: Bin, value: str) -> str:
+    try:
+        return field.place(field.measure(value))
+    except ValueError:
+        return ""

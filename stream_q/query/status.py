@@ -4,11 +4,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from stream_q.core.events import Moment
 from stream_q.methods import drift
 from stream_q.methods.health import growth_hint
 from stream_q.methods.model import accuracy
+from stream_q.query import standing
 from stream_q.query.control import days_at
-from stream_q.store import clock, database, figures, ignored, moments, pins, signals
+from stream_q.store import clock, database, figures, ignored, moments, pins
 from stream_q.store.commit import FOLDER_COUNTERS
 from stream_q.store.figures import Summary
 from stream_q.store.moments import When
@@ -36,19 +38,33 @@ def status(
     with database.reading(Path(data)) as db:
         stored = db.table(table)
         moment = moments.resolve(stored, at)
-        now = time.time() if at is None else moment.time
+        now = time.time() if moments.is_now(at) else moment.time
         summary = figures.summary(stored, moment)
         days = days_at(stored, moment, control, 7) if (control := summary.settings.control) else []
         earlier = figures.step_reward(stored, moment.applied - figures.RECENT_STEPS)
-        more = {"time": moments.iso(moment.time), "earlier_step_reward": earlier, "days": days}
-        return _with_losses(_status(summary, now) | _shared(db) | more)
+        more: dict[str, Any] = {
+            "time": moments.iso(moment.time),
+            "earlier_step_reward": earlier,
+            "days": days,
+        }
+        more["moment"], more["zone"] = (
+            str(moments.spell(stored, moment)),
+            control and control.timezone,
+        )
+        shared = _shared(db)
+        found = _status(summary, now, moment, shared["outage"], is_live=moments.is_now(at))
+        return _with_losses(found | shared | more)
 
 
 def statuses(data: Path | str = "stream-q-data") -> list[dict[str, Any]]:
     """The present status of every table, by name, from stored figures."""
     with database.reading(Path(data)) as db:
         shared, now = _shared(db), time.time()
-        return [_status(summary, now) | shared for summary in figures.summaries(db)]
+        return [
+            _status(each, now, Moment(each.tally.applied, 0, now), shared["outage"], is_live=True)
+            | shared
+            for each in figures.summaries(db)
+        ]
 
 
 def folder_status(data: Path | str = "stream-q-data") -> dict[str, Any]:
@@ -86,17 +102,26 @@ def _with_losses(found: dict[str, Any]) -> dict[str, Any]:
 def _shared(db: database.Database) -> dict[str, Any]:
     counters = {name: db.get(name, 0) for name in FOLDER_COUNTERS}
     running = db.has_writer()
-    connected = running and bool(db.get("connected"))
-    return counters | {"size_bytes": db.size(), "running": running, "connected": connected}
+    outage = standing.outage(db)
+    connected = not outage
+    return counters | {
+        "size_bytes": db.size(),
+        "running": running,
+        "connected": connected,
+        "outage": outage,
+    }
 
 
-def _status(summary: Summary, now: float) -> dict[str, Any]:
+def _status(
+    summary: Summary, now: float, moment: Moment, outage: str | None, *, is_live: bool
+) -> dict[str, Any]:
     stored, first, settings, counters, tally, worked_out = summary
     last, since = tally.last_transition or None, now - _RATE_SECONDS
     recent = tally.applied - first.applied if last and last > since else 0
     if recent and first.time <= since:
         recent = clock.count_since(stored, since, tally.applied)
     evidence = worked_out.evidence + tally.applied - worked_out.applied
+    present = standing.present(stored, moment, settings, is_live=is_live, why_down=outage)
     pin = pins.in_force(stored, tally.applied)
     keys = ignored.worrying(ignored.load(stored), tally.episodes)
     return {
@@ -115,9 +140,7 @@ def _status(summary: Summary, now: float) -> dict[str, Any]:
         "avg_reward": worked_out.avg_reward,
         "avg_steps": worked_out.avg_steps,
         "avg_step_reward": worked_out.avg_step_reward,
-        "control": standing._asdict()
-        if settings.control and (standing := signals.standing(stored))
-        else None,
+        "control": standing.standing(stored, settings, present) if settings.control else None,
         "td_error": worked_out.td_error,
         "policy_change": worked_out.policy_change,
         "coverage": worked_out.coverage,

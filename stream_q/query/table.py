@@ -183,6 +183,7 @@ class TableAt:
         page: int = 1,
     ) -> dict[str, Any]:
         """One page of states with their evidence. Figures sort largest first; limit 0 is all."""
+        demand_values(self.settings)
         if sort not in SORTS:
             raise UsageError(f"Sort by {', '.join(SORTS)}; not by {sort!r}.")
         if limit < 0 or page < 1:
@@ -224,7 +225,8 @@ class TableAt:
 
     def _matching(self, search: str, ranges: list[str]) -> NDArray[np.bool_]:
         if ranges:
-            return np.array([set(ranges) <= set(str(s).split(",")) for s in self.states], bool)
+            parts = set(map(folded, ranges))
+            return np.array([parts <= set(text.split(",")) for text in self._texts], bool)
         wanted = folded(search)
         return np.array([wanted in text for text in self._texts], bool)
 

@@ -23,7 +23,7 @@ from stream_q.service.dispatcher import Dispatcher
 from stream_q.service.engine_thread import EngineThread
 from stream_q.service.equipment import Equipment
 from stream_q.service.notices import Notices
-from stream_q.store import database
+from stream_q.store import database, heartbeat
 from stream_q.store.database import Database
 from stream_q.transport.mqtt.broker import Broker
 from stream_q.transport.mqtt.topics import PREFIX, Topics
@@ -110,6 +110,7 @@ class Learner:
                 if self._programs:
                     await self._control_and_learn(db, thread)
                 else:
+                    heartbeat.end(db.folder)  # that a killed learner left
                     dispatcher = await thread.run(self._open_tables, db)
                     await self._stay_connected(dispatcher, thread, None)
                     await thread.run(dispatcher.upkeep.finish)
@@ -136,7 +137,15 @@ class Learner:
             await equipment.flush(store)
             await thread.run(dispatcher.upkeep.finish)
 
-        await first_of(guard(), learn())
+        async def beat() -> None:
+            while True:
+                heartbeat.beat(db.folder)
+                await asyncio.sleep(heartbeat.EVERY_SECONDS)
+
+        try:
+            await first_of(guard(), learn(), beat())
+        finally:
+            heartbeat.end(db.folder)
 
     def _open_tables(self, db: Database) -> Dispatcher:
         for program in self._programs:

@@ -65,6 +65,10 @@ def resolve(stored: Stored, when: When) -> Moment:
     )
 
 
+def is_now(when: When) -> bool:
+    return when is None or when == "now"
+
+
 def _moments_at(stored: Stored, count: int) -> list[Moment]:
     """Just after a transition, and after each event that came before the next one."""
     moment = journal.at_count(stored, count)

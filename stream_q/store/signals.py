@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from stream_q.control.orders import Standing
 from stream_q.core.signals import (
@@ -14,6 +14,7 @@ from stream_q.core.signals import (
     Forecast,
     Gap,
     ModeChange,
+    Prediction,
     Reading,
     Signal,
     Step,
@@ -27,6 +28,7 @@ _KINDS: dict[str, Any] = {
     "reading": Reading,
     "undated": Undated,
     "forecast": Forecast,
+    "prediction": Prediction,
     "available": Availability,
     "did": ActionReport,
     "command": Command,
@@ -41,6 +43,8 @@ _LAST_OF_EACH = (
     "AND name = 'clock'"
 )
 _ALL = 2**62
+
+S = TypeVar("S")
 
 
 def append(db: Database, new: Signals) -> None:
@@ -82,6 +86,20 @@ def backwards(stored: Stored, last: int = _ALL) -> Iterator[Signal]:
 def latest(stored: Stored, last: int = _ALL) -> list[Signal]:
     """The last one of each kind and name, and every jump of the clock."""
     return list(_read(stored, f"WHERE rowid IN ({_LAST_OF_EACH}) ORDER BY rowid", last))
+
+
+def last_of(
+    stored: Stored,
+    kind: type[S],
+    last: int = _ALL,
+    until: float = math.inf,
+    name: str | None = None,
+) -> S | None:
+    """The latest of one kind, up to a count and a time."""
+    own = "table_id = ? AND kind = ? AND applied <= ? AND time <= ? AND name = coalesce(?, name)"
+    query = f"WHERE {own} ORDER BY rowid DESC LIMIT 1"
+    found = next(_read(stored, query, _NAMES[kind], last, until, name), None)
+    return found if isinstance(found, kind) else None
 
 
 def steps(stored: Stored, last: int = _ALL, most: int = -1) -> list[Step]:

@@ -9,6 +9,7 @@ import pytest
 from stream_q.jobs.rollback import rollback
 from stream_q.simulator.house import House
 from stream_q.store.database import FILE
+from tests.query.test_controllers import connect
 from tests.support import tank
 from tests.support.offline import offline
 from tests.support.plant import living, planning, plant
@@ -138,6 +139,7 @@ def test_the_overview_has_trouble_first_and_can_be_searched(page, visit, learner
     learner.commit(*[[0, 0, 1, 0, 1]] * 60, topic=lambda i: f"stream-q/t{i:02}/transitions")
     learner.commit([0, 0, 1, 0, 1], b"junk", topic="stream-q/Z\u00fcrich/transitions")
     learner.finish()
+    learner.dispatcher.note_connected(True)
     visit()
     shows(page, "#tables-summary", "62 tables, 1 in trouble")
     assert page.inner_text("#tables tr:nth-child(2)").split()[:2] == ["Z\u00fcrich", "rejecting"]
@@ -224,11 +226,16 @@ def test_a_controller_shows_its_time_line_its_days_and_a_verdict(page, visit, da
 def test_a_controller_that_plans_ahead_shows_its_plan_and_savings(page, visit, data):
     with plant(data, planning()) as running:
         running.run(House(), 3.1)
-    visit()
-    shows(page, "#verdict", "it would have saved")
-    shows(page, "#saved", " to ")
-    assert "the plan" in {trace["name"] for trace in traces(page, "timeline")}
-    assert page.is_hidden("#states-card")
+        connect(running)
+        visit()
+        shows(page, "#verdict", "it would have saved")
+        shows(page, "#saved", "% to ")
+        names = {trace["name"] for trace in traces(page, "timeline")}
+        assert {"the plan", "its doubt", "a limit", "as predicted"} <= names
+        assert page.is_hidden("#states-card")
+        assert page.is_hidden("#bins-card")
+    shows(page, "#standing", "unknown: learner stopped")
+    assert "the plan" not in {trace["name"] for trace in traces(page, "timeline")}
 
 
 def test_a_large_grid_has_a_key_and_a_list_and_scrolling_it_selects_nothing(page, visit, data):

@@ -96,7 +96,8 @@ function goTo(at) {
   change({ at });
 }
 
-on("slider", "input", () => goTo($("slider").value));
+// Its end is the present, which may differ from the last count by a rollback.
+on("slider", "input", ({ target }) => goTo(target.value === target.max ? null : target.value));
 on("live", "click", () => goTo(null));
 on("time", "submit", (event) => {
   event.preventDefault();
@@ -119,7 +120,11 @@ for (const list of ["tables", "states"]) {
 on("sort", "change", () => change({ sort: $("sort").value, page: null }));
 on("hours", "change", () => change({ hours: $("hours").value }));
 on("bins-choices", "change", ({ target }) => change({ [target.name]: target.value }));
-on("detail", "click", ({ target }) => target.dataset.state && change({ state: target.dataset.state, near: null }));
+on("detail", "click", ({ target }) => {
+  if (!target.dataset.state) return;
+  if (matchMedia("(max-width: 760px)").matches) table.seekEvidence(target.dataset.state);
+  change({ state: target.dataset.state, near: null });
+});
 on("evaluate", "click", () => table.evaluate(chosen()));
 on("more-changes", "click", () => {
   table.showMoreChanges(chosen().state);

@@ -1,58 +1,66 @@
-// A controller: what it heard and did, and what that earned.
+// A controller: how it stands, where it differs from the device, and what it earned.
 
-import { axis, chart, colour, escaped } from "./charts.js";
-import { $ } from "./dom.js";
-import { label } from "./words.js";
+import { axis, chart, colour } from "./charts.js";
+import { $, element, paragraphs, table } from "./dom.js";
+import { age, clock, count, counted, duration, figure, label, share } from "./words.js";
 
-const COLOURS = { policy: "c0", baseline: "c1", exploring: "c2", rule: "c3", manual: "c4", safe: "c5", present: "c7" };
-const MOST_INPUTS = 5, ROW_PIXELS = 80;
+const TURNS = { policy: "c0", baseline: "c1", present: "c7" };
+const DAY = 86_400_000, MOST_TICKS = 6;
+const ACTING = ["auto", "trial", "baseline"];
 
-// Plotly knows no time zones, so it is given the local time.
-function local(seconds) {
-  const time = new Date(1000 * seconds);
-  return new Date(time - 60_000 * time.getTimezoneOffset()).toISOString().slice(0, -1);
+function headline(standing, isLive) {
+  if (standing.outage) return `unknown: ${standing.outage}`;
+  if (!standing.by) return standing.reason;
+  const what = ACTING.includes(standing.mode) ? label(standing.action) : `it would choose ${label(standing.action)}`;
+  return `${isLive ? "now" : "then"} ${what}, by ${standing.by}${standing.reason && `: ${standing.reason}`}`;
 }
 
-export function timeline(found, standing, actions) {
-  $("standing").textContent = standing?.by ? `now ${label(standing.action)}, by ${standing.by}: ${standing.reason}` : standing?.reason ?? "";
-  const name = (action) => (action === null ? null : escaped(label(action)));
-  const steps = (points, y) => ({ x: points.map(([time]) => local(time)), y: points.map(([, value]) => y(value)), line: { shape: "hv", width: 1.3, color: colour("soft") }, showlegend: false });
-  const inputs = Object.entries(found.readings).slice(0, MOST_INPUTS), rows = inputs.length + 1;
-  const word = (value) => (typeof value === "number" ? value : name(value));
-  const plan = standing?.plan ?? [];
-  const planned = (y, yaxis) => ({ x: plan.map(({ time }) => local(time)), y: plan.map(y), yaxis, name: "the plan", showlegend: yaxis === "y", line: { shape: "hv", width: 1.3, dash: "dot", color: colour("c0") }, mode: "lines" });
-  const traces = [
-    ...(plan.length ? [planned(({ action }) => name(action), "y"), ...inputs.map(([input], index) => planned(({ readings }) => readings[input], `y${index + 2}`))] : []),
-    { ...steps(found.did, name), name: "the device" },
-    ...Object.keys(COLOURS).map((by) => {
-      const own = found.decisions.filter((decision) => decision.by === by);
-      const marker = { size: 7, color: colour(COLOURS[by]) };
-      return { name: by, mode: "markers", marker, x: own.map(({ time }) => local(time)), y: own.map(({ action }) => name(action)) };
-    }).filter((trace) => trace.x.length),
-    ...inputs.map(([input, points], index) => ({ ...steps(points, word), name: escaped(input), yaxis: `y${index + 2}` })),
-  ];
-  const axes = ["action", ...inputs.map(([input]) => input)].map((title, row) => [
-    `yaxis${row ? row + 1 : ""}`,
-    axis({ title: { text: escaped(title) }, nticks: 4, domain: [1 - (row + 0.82) / rows, 1 - row / rows], ...(!row && { type: "category", categoryarray: actions.map(name) }) }),
+const marked = (text, kind) => element("span", text, { class: kind });
+
+export function standing(found, isLive) {
+  Object.assign($("standing"), { textContent: found ? headline(found, isLive) : "", className: found?.outage ? "bad" : "" });
+  $("inputs-card").hidden = !found?.inputs.length;
+  $("rules-card").hidden = !found?.rules.length;
+  if (!found) return;
+  const lacking = marked(found.outage ? "unknown" : "stale", "bad");
+  table("inputs", ["Input", "Last value", "Heard", ""], found.inputs.map(({ name, value, age: seconds, fresh }) =>
+    [name, typeof value === "number" ? String(Number(value.toPrecision(7))) : label(value), age(seconds), fresh ? "fresh" : lacking.cloneNode(true)]));
+  table("rules", ["When", "Then", ""], found.rules.map(({ when, action, forbids, holds }) => [
+    element("code", when),
+    `${forbids ? "never " : ""}${label(action)}`,
+    holds === null ? marked("unknown", "bad") : holds ? element("strong", "holds") : marked("does not hold", "soft"),
+  ]));
+}
+
+export function comparison(found) {
+  $("shadow-card").hidden = !found;
+  if (!found) return;
+  const shown = found.count > found.differences.length ? `; the last ${found.differences.length} are listed` : "";
+  paragraphs("shadow", [
+    `It would have done what the device did for ${share(found.agreed / found.seconds)} of ${duration(found.seconds)}. They differed ${counted(found.count, "time")}${shown}.`,
   ]);
-  $("timeline").style.height = `${ROW_PIXELS * rows + 70}px`;
-  const xaxis = axis({ type: "date", anchor: `y${rows > 1 ? rows : ""}` });
-  chart("timeline", traces, { ...Object.fromEntries(axes), xaxis, showlegend: true, empty: "Nothing has been heard yet" });
+  table("differences", ["From", "For", "The device", "It would", "Because"], found.differences.toReversed().map((each) =>
+    [clock(1000 * each.start), duration(each.end - each.start), label(each.did), label(each.would), [each.by, each.reason].filter(Boolean).join(": ")]));
 }
 
-export function days(found) {
-  const traces = ["policy", "baseline", "present"].map((turn) => {
-    const own = found.filter((day) => day.turn === turn);
+// A day is the controller's, so it is never moved into the browser's zone.
+export function days(found, zone) {
+  const traces = Object.entries(TURNS).map(([turn, own]) => {
+    const rows = found.filter((day) => day.turn === turn);
     return {
       name: turn === "present" ? "the present controller" : turn,
       type: "bar",
-      marker: { color: colour(COLOURS[turn]) },
-      x: own.map(({ day }) => day),
-      y: own.map(({ reward }) => reward),
-      text: own.map(({ steps }) => `${steps} steps`),
+      marker: { color: colour(own) },
+      x: rows.map(({ day }) => day),
+      y: rows.map(({ reward }) => reward),
+      text: rows.map(({ steps }) => `${count(steps)} steps`),
       textposition: "none",
     };
   });
-  const xaxis = axis({ type: "date", tickformat: "%b %e", visible: found.length > 0 });
+  const first = found[0]?.day, span = (Date.parse(found.at(-1)?.day) - Date.parse(first)) / DAY + 1 || 1;
+  const range = first && [Date.parse(first) - DAY / 2, Date.parse(first) + (span - 0.5) * DAY].map((time) => new Date(time).toISOString().slice(0, -1));
+  const ticks = { tick0: first, dtick: DAY * Math.ceil(span / MOST_TICKS), tickformat: "%b %e", hoverformat: "%a %b %e" };
+  $("days-zone").textContent = `by who ran it; days in ${zone ?? "the server's time zone"}`;
+  const xaxis = axis({ type: "date", range, ...ticks, visible: found.length > 0 });
   chart("days", traces.filter((trace) => trace.x.length), { xaxis, showlegend: true, empty: "No step has been learned yet" });
 }

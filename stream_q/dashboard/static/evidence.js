@@ -48,7 +48,9 @@ function course(actions, history) {
 
 function expectation({ confidence = null, next = [], action, distance, expects }) {
   const following = Object.entries(expects?.reading ?? {}).map(([name, value]) => `${name}=${value}`).join(", ");
-  const outcomes = next.slice(0, 4).map((each) => `${each.done ? "the end" : label(each.state)} (${share(each.probability)})`);
+  const outcomes = next.map((each) => `${each.done ? "the end" : label(each.state)} (${share(each.probability)})`);
+  const rest = 1 - next.reduce((sum, each) => sum + each.probability, 0);
+  if (next.length && rest > 0.005) outcomes.push(`other outcomes (${share(rest)})`);
   paragraphs("expectation", [
     confidence !== null && `The plan is ${share(Math.min(confidence, 0.99))} sure that no other tried action is better.`,
     outcomes.length > 0 && `After ${named(action)} it expects ${outcomes.join("; ")}.`,

@@ -20,8 +20,18 @@ export function shortened(text) {
   return signs.length > LONGEST_LABEL ? `${signs.slice(0, half).join("")}…${signs.slice(-half).join("")}` : text;
 }
 
-export function age(seconds) {
-  if (seconds === null) return "never";
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, s]) => seconds >= s) ?? ["s", 1];
-  return `${Math.floor(seconds / size)} ${unit} ago`;
+export function duration(seconds) {
+  const [unit, size] = [["d", 86400, 2], ["h", 3600, 2], ["min", 60, 1]].find(([, s, least]) => seconds >= least * s) ?? ["s", 1];
+  return `${Math.floor(seconds / size)} ${unit}`;
+}
+
+export const age = (seconds) => (seconds === null ? "never" : `${duration(Math.max(seconds, 0))} ago`);
+
+// Each with its 90% interval. There is no percentage of a baseline that earned nothing.
+export function savings({ amount, low, high, baseline }) {
+  const ranged = (form) => `${form(amount)} (${form(low)} to ${form(high)})`;
+  return {
+    units: ranged((n) => String(Number(n.toPrecision(3)))),
+    percent: baseline ? ranged((n) => `${(100 * n / Math.abs(baseline)).toFixed(1)}%`) : null,
+  };
 }
