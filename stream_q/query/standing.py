@@ -92,11 +92,9 @@ def standing(stored: Stored, settings: Settings, at: Present | None) -> dict[str
     if not (at and (program := program_of(stored.name, settings))):
         return stored_now and stored_now._asdict() | {"outage": None, "inputs": [], "rules": []}
     senses = _senses(stored, program, at)
-    found = stored_now if at.is_live else _from_journal(stored, program, senses, at)
-    if not found:
-        return None
+    found = stored_now if at.is_live and stored_now else _from_journal(stored, program, senses, at)
     if at.outage:
-        found = found._replace(action=None, by=None, reason=at.outage, stale=[], problems=[])
+        found = found._replace(action=None, by=None, reason=at.outage)
     ages = {
         name: at.time - each.time if each.has_spoken else None
         for name, each in senses.inputs.items()

@@ -38,7 +38,7 @@ def status(
     with database.reading(Path(data)) as db:
         stored = db.table(table)
         moment = moments.resolve(stored, at)
-        now = time.time() if moments.is_now(at) else moment.time
+        now = time.time() if at is None else moment.time
         summary = figures.summary(stored, moment)
         days = days_at(stored, moment, control, 7) if (control := summary.settings.control) else []
         earlier = figures.step_reward(stored, moment.applied - figures.RECENT_STEPS)

@@ -1,7 +1,7 @@
 """What a controller heard, decided and did in the hours up to a moment."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import groupby, islice, pairwise
 from pathlib import Path
 from typing import TypeAlias, TypedDict, TypeVar
@@ -13,6 +13,7 @@ from stream_q.core.errors import UsageError
 from stream_q.core.kinds import HOUR
 from stream_q.core.labels import Label
 from stream_q.core.signals import (
+    POLICY,
     ActionReport,
     Availability,
     Command,
@@ -78,6 +79,7 @@ class Timeline(TypedDict):
     predicted: dict[str, list[Point]]  # by the plans that were in force
     limits: list[Limit]
     shadow: Comparison | None
+    end: float
     since: float | None  # if there was too much to reach back as far as was asked
 
 
@@ -104,6 +106,7 @@ def timeline(
         (a.time, b.time) for a, b in pairwise(heard) if isinstance(b, Gap) and b.time > a.time
     ]
     if now and now.outage:
+        now = now._replace(time=min(now.time, now.last_signal + hours * HOUR))
         outages.append((now.last_signal, now.time))
         heard.append(Gap(now.time, "outage"))
     start, end = (heard[0].time, now.time) if now and heard else (0.0, 0.0)
@@ -119,6 +122,7 @@ def timeline(
         if program and heard
         else [],
         shadow=_compared(heard, did, end),
+        end=end,
         since=since,
     )
 
@@ -174,7 +178,7 @@ def _readings(heard: Sequence[Signal], source: Input, end: float) -> list[Point]
             points.append((max(time, points[-1][0]), None))
 
     for number, signal in enumerate(heard):
-        if signal.time > stale_at:
+        if (heard[number - 1] if isinstance(signal, Gap) else signal).time > stale_at:
             lapse(stale_at)
         if isinstance(signal, Reading) and signal.input == source.name:
             points.append((signal.time, accepted(signal.value, source)))
@@ -236,13 +240,23 @@ def _decisions(heard: Sequence[Signal]) -> list[Decided]:
     return sorted(kept, key=lambda each: each["time"])
 
 
+def _with_steps(heard: Sequence[Signal]) -> Iterator[tuple[Step, Prediction]]:
+    step = None
+    for signal in heard:
+        if isinstance(signal, Step):
+            step = signal
+        elif step and isinstance(signal, Prediction):
+            yield step, signal
+
+
 def _predicted(heard: Sequence[Signal], end: float) -> dict[str, list[Point]]:
     found: dict[str, list[Point]] = {}
-    for made in (each for each in heard if isinstance(each, Prediction)):
+    for step, made in _with_steps(heard):
         points = found.setdefault(made.input, [])
         while points and points[-1][0] > made.time:
             points.pop()
-        points += [each for each in zip(made.times, made.values, strict=True) if each[0] <= end]
+        if step.turn == POLICY:  # or else it was never carried out
+            points += [p for p in zip(made.times, made.values, strict=True) if p[0] <= end]
     return {name: _thinned(points) for name, points in found.items()}
 
 

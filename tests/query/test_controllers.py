@@ -5,6 +5,7 @@ import pytest
 from stream_q import query
 from stream_q.simulator.house import START, House
 from tests.support.plant import living, meter, planning, plant, temp
+from tests.support.processes import run
 
 
 def connect(running):
@@ -70,9 +71,18 @@ def test_shadow_mode_is_compared_with_the_device(data):
     assert 0.2 < shadow["agreed"] / shadow["seconds"] < 0.9
     assert all(each["would"] != each["did"] and each["reason"] for each in shadow["differences"])
     assert {each["points"][0][1] for each in found["limits"]} == {20.2, 21.7}
-    assert all(19 < value < 23 for _, value in found["predicted"]["temp"])
-    assert len(found["predicted"]["temp"]) >= 20
+    assert found["predicted"] == {"temp": []}
     assert 0 < plan[0]["doubt"]["temp"] < plan[-1]["doubt"]["temp"] < 1
+
+
+def test_what_was_predicted_is_near_to_what_happened(data):
+    with plant(data, planning()) as running:
+        running.run(House(), 2)
+    found = query.timeline(data, "living")
+    real, predicted = dict(found["readings"]["temp"]), found["predicted"]["temp"]
+    errors = [abs(value - real[time]) for time, value in predicted if real.get(time)]
+    assert len(errors) >= 20
+    assert sum(errors) / len(errors) < 0.5
 
 
 @pytest.mark.parametrize(("hours", "is_current"), [(1, True), (3, False)])
@@ -83,4 +93,8 @@ def test_a_trial_decides_only_while_it_is_recent(hours, is_current, data):
         running.run(house, hours / 24)
     found = query.evaluate(data, "living")
     assert (found["trial"]["current"], found["trial"]["pairs"]) == (is_current, 4)
-    assert ("trial" in (found["because"] or "")) == is_current
+    shown = run("evaluate", "--data", data, "--table", "living").stdout
+    assert ("Measured in a trial" in shown, "An earlier trial" in shown) == (
+        is_current,
+        not is_current,
+    )

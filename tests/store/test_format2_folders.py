@@ -29,7 +29,7 @@ with plant(data, living(hold="15m")) as running:
     running.run(House(), 1)
     running.set_mode(sys.argv[2])
 table = open_table(data, "living")
-print(json.dumps([table.states, table.visits.tolist(), query.timeline(data, "living")["did"]]))
+print(json.dumps([table.states, table.visits.tolist(), query.timeline(data, "living")["did"][:-1]]))
 """
 
 
@@ -43,7 +43,7 @@ def release(tmp_path):
 
 
 def stored(data):
-    table, did = open_table(data, "living"), query.timeline(data, "living")["did"]
+    table, did = open_table(data, "living"), query.timeline(data, "living")["did"][:-1]
     return [table.states, table.visits.tolist(), list(map(list, did))]
 
 

@@ -7,6 +7,20 @@ export const colour = (name) => getComputedStyle(document.body).getPropertyValue
 // Plotly reads a few tags in names.
 export const escaped = (text) => text.replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
+let loading = null;
+
+// It takes a browser most of a second, so it is asked for while the server is at work.
+export function loadCharts() {
+  loading ??= new Promise((resolve, reject) => {
+    const failed = () => {
+      loading = null;
+      reject(new Error("The charts did not load. Trying again."));
+    };
+    document.head.append(Object.assign(document.createElement("script"), { src: "plotly.min.js", onload: resolve, onerror: failed }));
+  });
+  return loading;
+}
+
 export function axis(more = {}) {
   return { gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true, ...more };
 }

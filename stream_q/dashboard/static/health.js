@@ -54,7 +54,7 @@ export function advice(status, landmarks, isLive) {
     : "No transitions yet. Publish some, or run: stream-q simulate";
   paragraphs("advice", [
     status.control?.outage && `Nothing is known of the device: ${status.control.outage}. If the controller was sending, the safe action follows, unless the broker is down.`,
-    ...(status.control?.problems ?? []).map((problem) => `Problem: ${problem}.`),
+    ...(status.control?.problems ?? []).map((problem) => `${status.control.outage ? "Last known problem" : "Problem"}: ${problem}.`),
     status.pinned && `Answers and decisions come from the moment ${status.pinned}, at transition ${count(status.pinned_applied)}. The values below go on learning.`,
     rollback && `At transition ${count(rollback.applied)}, on ${clock(rollback.time)}, this table was rolled back to ${count(rollback.to)}. The count went on from ${count(rollback.applied)}.`,
     undoing && `This moment was undone later: at transition ${count(undoing.applied)} the table was rolled back to ${count(undoing.to)}.`,

@@ -1,5 +1,6 @@
 // The view of one table: asking for its parts, and only for those that may have changed.
 
+import { loadCharts } from "./charts.js";
 import * as control from "./control.js";
 import { choose, instant, isDrifting } from "./address.js";
 import { $, element, fill, paragraphs } from "./dom.js";
@@ -23,22 +24,15 @@ export const showMoreChanges = (state) => (expanded = state);
 
 // Returns a function that draws it all at once, so that no part is of another table or moment.
 export async function load(chosen) {
-  const { table, at, state, search, page, across, down, near } = chosen, where = { table, at: instant(at) };
-  const status = await get("status", where), hasValues = !status.plans_ahead;
+  const { table, at, state } = chosen, where = { table, at: instant(at) };
+  const status = await get("status", where);
   if (isDrifting(at)) where.at = status.moment;
-  const timeline = status.control && await get("timeline", { ...where, hours: chosen.hours });
   const version = JSON.stringify([chosen, expanded, status.pinned, status.revision, status.applied, status.rejected, status.unrouted]);
-  const parts = version !== drawn && {
-    landmarks: await get("landmarks", { table }),
-    curves: await get("curves", where),
-    grid: hasValues && await get("grid", where),
-    bins: hasValues && await get("bins", { ...where, across, down, near: near ?? state }),
-    states: hasValues && await get("states", { ...where, search, sort: chosen.sort ?? "visits", page, limit: 12 }),
-    rejects: await get("rejects", where),
-    days: status.control && await get("days", where),
-    best: hasValues && state && await get("best", { ...where, state }),
-    history: hasValues && state && await get("history", { ...where, state, limit: expanded === state ? MANY_CHANGES : FEW_CHANGES }),
-  };
+  const [timeline, parts] = await Promise.all([
+    status.control && get("timeline", { ...where, hours: chosen.hours }),
+    version !== drawn && loadParts(chosen, where, status),
+    loadCharts(),
+  ]);
   return () => {
     if (isDrifting(at)) choose({ at: status.moment });
     drawMoment(status, at);
@@ -53,6 +47,28 @@ export async function load(chosen) {
     health.advice(status, landmarks, at === null);
     drawn = version;
     considerEvaluating(where, status);
+  };
+}
+
+async function loadParts(chosen, where, status) {
+  const [landmarks, curves, rejects, days, values] = await Promise.all([
+    get("landmarks", { table: where.table }),
+    get("curves", where),
+    get("rejects", where),
+    status.control && get("days", where),
+    !status.plans_ahead && loadValues(chosen, where),
+  ]);
+  return { landmarks, curves, rejects, days, ...values };
+}
+
+// One after another, as the server opens the table once for them all.
+async function loadValues({ state, search, sort, page, across, down, near }, where) {
+  return {
+    grid: await get("grid", where),
+    bins: await get("bins", { ...where, across, down, near: near ?? state }),
+    states: await get("states", { ...where, search, sort: sort ?? "visits", page, limit: 12 }),
+    best: state && await get("best", { ...where, state }),
+    history: state && await get("history", { ...where, state, limit: expanded === state ? MANY_CHANGES : FEW_CHANGES }),
   };
 }
 

@@ -55,8 +55,14 @@ function outage([start, end]) {
   return { type: "rect", xref: "x", yref: "paper", x0: local(start), x1: local(end), y0: 0, y1: 1, layer: "below", line: { width: 0 }, fillcolor: `${colour("c7")}40` };
 }
 
+// From the entry that is in force now.
+function ahead(plan, now) {
+  const first = Math.max(plan.findLastIndex(({ time }) => time <= now), 0);
+  return plan.slice(first).map((entry) => ({ ...entry, time: Math.max(entry.time, now) }));
+}
+
 export function timeline(found, standing, actions) {
-  const plan = standing && !standing.outage ? standing.plan : [], inputs = Object.keys(found.readings);
+  const plan = standing && !standing.outage ? ahead(standing.plan, found.end) : [], inputs = Object.keys(found.readings);
   const rows = [actionRow(found, plan), ...inputs.map((input) => inputRow(input, found, plan))], named = new Set();
   const traces = rows.flatMap((own, row) => own.filter((trace) => trace.x.length).map((trace) => {
     const isFirst = !named.has(trace.name) && named.add(trace.name);
