@@ -111,6 +111,9 @@ def test_a_past_moment_shows_its_own_mode_and_each_day_has_one_label(page, visit
     assert page.inner_text("#mode") == "baseline"
     labels = [" ".join(each.split()) for each in page.locator("#days .xtick").all_text_contents()]
     assert labels == ["Jan 5", "Jan 6"]
+    page.fill("#slider", "100")
+    page.wait_for_function("() => document.getElementById('days').data[0].x.length === 1")
+    assert page.locator("#days .point path").bounding_box()["width"] > 100
 
 
 def test_a_verdict_that_failed_is_tried_again(page, visit, data):

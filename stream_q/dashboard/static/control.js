@@ -45,11 +45,15 @@ export function comparison(found) {
 
 // A day is the controller's, so it is never moved into the browser's zone.
 export function days(found, zone) {
-  const traces = Object.entries(TURNS).map(([turn, own]) => {
+  const turns = Object.entries(TURNS).filter(([turn]) => found.some((day) => day.turn === turn));
+  const width = (0.8 * DAY) / turns.length; // or a single day's bar would be a millisecond wide
+  const traces = turns.map(([turn, own], place) => {
     const rows = found.filter((day) => day.turn === turn);
     return {
       name: turn === "present" ? "the present controller" : turn,
       type: "bar",
+      width,
+      offset: place * width - 0.4 * DAY,
       marker: { color: colour(own) },
       x: rows.map(({ day }) => day),
       y: rows.map(({ reward }) => reward),
@@ -62,5 +66,5 @@ export function days(found, zone) {
   const ticks = { tick0: first, dtick: DAY * Math.ceil(span / MOST_TICKS), tickformat: "%b %e", hoverformat: "%a %b %e" };
   $("days-zone").textContent = `by who ran it; days in ${zone ?? "the server's time zone"}`;
   const xaxis = axis({ type: "date", range, ...ticks, visible: found.length > 0 });
-  chart("days", traces.filter((trace) => trace.x.length), { xaxis, showlegend: true, empty: "No step has been learned yet" });
+  chart("days", traces, { xaxis, showlegend: true, empty: "No step has been learned yet" });
 }
