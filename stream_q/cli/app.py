@@ -1,14 +1,16 @@
 """The Typer app, and `command`, which gives every command its shared options."""
 
+import copy
 import dataclasses
 import inspect
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 import typer
+from typer.models import OptionInfo
 
 from stream_q.cli.config import ConfigFile
 from stream_q.cli.output import note
@@ -134,12 +136,33 @@ _Config = Annotated[Path | None, option("A TOML file of settings.", callback=_lo
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
+def _common_first(
+    parameters: list[inspect.Parameter], common: Sequence[str]
+) -> list[inspect.Parameter]:
+    def placed(parameter: inspect.Parameter) -> inspect.Parameter:
+        match get_args(parameter.annotation):
+            case (kind, OptionInfo() as shared):
+                own = copy.copy(shared)
+                own.rich_help_panel = (
+                    None if parameter.name in common else own.rich_help_panel or "More"
+                )
+                return parameter.replace(annotation=Annotated[kind, own])
+        return parameter
+
+    by_name = {each.name: placed(each) for each in parameters}
+    return [by_name[name] for name in dict.fromkeys([*common, *by_name])]
+
+
 def command(
     register: Callable[..., Callable[[Command], Any]] = app.command,
     interrupted: str = "",
+    common: Sequence[str] = (),
     **details: Any,
 ) -> Callable[[Command], Command]:
-    """Register a command. A dataclass among its parameters stands for the options in its fields."""
+    """Register a command. A dataclass among its parameters stands for the options in its fields.
+
+    Its help begins with the `common` options, if it names any.
+    """
 
     def decorate(function: Command) -> Command:
         own = inspect.signature(function).parameters.values()
@@ -174,6 +197,7 @@ def command(
                 print(f"\nInterrupted. {interrupted}".rstrip(), file=sys.stderr)
                 raise
 
+        parameters = _common_first(parameters, common) if common else parameters
         signature = inspect.Signature([p.replace(kind=_KEYWORD) for p in parameters])
         call.__dict__["__signature__"] = signature
         call.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -97,7 +97,7 @@ def _seconds(text: str) -> float:
         raise UsageError(f"Bad --listen: {error}.") from None
 
 
-@command(rich_help_panel=_PANEL)
+@command(rich_help_panel=_PANEL, common=("broker", "config", "listen"))
 def doctor(
     connection: ConnectionOptions,
     file: ConfigFile,

@@ -93,7 +93,11 @@ def _peek(logs: "list[Log]", schema: "RowSchema", json: bool) -> None:
     emit(found, json, lambda _: print("This was a dry run, so nothing was changed."))
 
 
-@command(rich_help_panel=_PANEL, interrupted="The table is as it was.")
+@command(
+    rich_help_panel=_PANEL,
+    interrupted="The table is as it was.",
+    common=("method", "gamma", "bin", "field", "data", "table"),
+)
 def train(
     where: Where,
     definition: Definition,
@@ -153,7 +157,11 @@ def train(
     return emit(done, json, lambda _: print(text))
 
 
-@command(rich_help_panel=_PANEL, interrupted="Run it again to send the rest.")
+@command(
+    rich_help_panel=_PANEL,
+    interrupted="Run it again to send the rest.",
+    common=("table", "broker", "dry_run"),
+)
 def publish(
     path: Annotated[Path, typer.Argument(help=_FORMATS, metavar="FILE")],
     connection: ConnectionOptions,
@@ -198,7 +206,11 @@ def publish(
     return emit(done, json, lambda _: print(text, "All have their receipt."))
 
 
-@command(rich_help_panel=_PANEL, interrupted="The original table is as it was.")
+@command(
+    rich_help_panel=_PANEL,
+    interrupted="The original table is as it was.",
+    common=("into", "method", "gamma", "bin", "reward"),
+)
 def retrain(
     into: Annotated[str, option("The name of the new table.", metavar="NAME")],
     where: Where,

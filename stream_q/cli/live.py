@@ -48,7 +48,7 @@ def _dashboard(
     return serving(data, Access(**access), port, visited)
 
 
-@command(rich_help_panel=_PANEL)
+@command(rich_help_panel=_PANEL, common=("house", "method", "env", "dashboard", "data"))
 def demo(
     actor: Actor,
     rule: MethodOptions,
@@ -159,7 +159,7 @@ def _suggest(data: Path | None, table: str) -> None:
     output.table(None, [(f"  {line}", f"# {why}") for line, why in rows])
 
 
-@command(rich_help_panel=_PANEL)
+@command(rich_help_panel=_PANEL, common=("actions", "method", "config", "data", "broker"))
 def serve(
     where: Where,
     definition: Definition,
@@ -213,7 +213,7 @@ def wait(
     run_async(caught_up(connection.client(file, table, SOURCE), timeout))
 
 
-@command(rich_help_panel=_PANEL)
+@command(rich_help_panel=_PANEL, common=("episodes", "env", "table", "broker"))
 def simulate(
     actor: Actor,
     connection: ConnectionOptions,

@@ -104,7 +104,7 @@ def diff(
     emit(diff(first, second, limit), json, reports.diff)
 
 
-@command(rich_help_panel=_PANEL)
+@command(rich_help_panel=_PANEL, common=("on", "at", "data", "table"))
 def evaluate(
     where: Where,
     reading: FileOptions,

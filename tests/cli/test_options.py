@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -113,3 +114,14 @@ def test_a_hint_about_rejects_names_the_table(data):
 
 def test_a_broker_on_a_port_that_is_taken_says_what_to_do(broker, tmp_path):
     assert "--port" in run("broker", "--port", broker.port, cwd=tmp_path, code=1).stderr
+
+
+def test_help_begins_with_the_few_options_that_most_people_need():
+    first_panel = run("serve", "--help", env={"COLUMNS": "200"}).stdout.split("╰")[0]
+    assert re.findall(r"│ (--[a-z-]+)", first_panel) == [
+        "--actions",
+        "--method",
+        "--config",
+        "--data",
+        "--broker",
+    ]
