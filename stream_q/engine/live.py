@@ -78,6 +78,7 @@ class LiveTable:
             saving.replace_damaged(stored, live.table, replay.damaged)
         live.figures, live.ignored = figures.load(stored), ignored.load(stored)
         live.follow_method()
+        planning.resume(live.table, stored, head)
         live.follow_pin()
         return live
 

@@ -104,6 +104,7 @@ class Editor:
 
     def finish(self) -> None:
         self.snapshot()
+        planning.keep_solution(self.stored, self.live.table, solve=True)
         self.live.table.method.assess()
         refresh(self.live)
         self.write()

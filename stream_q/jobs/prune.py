@@ -24,6 +24,7 @@ from stream_q.store import (
     saving,
     signals,
     snapshots,
+    solutions,
 )
 from stream_q.store.database import RETRAIN_LOCK, WRITER_LOCK, Stored
 from stream_q.store.entries import Place
@@ -63,6 +64,7 @@ def prune(data: Path, table: str, before: When, agree: Callable[[Pruned], bool])
         db.shrink()  # also what an interrupted prune left
         with db.transaction():
             forget_unused_states(stored)
+            solutions.forget(stored)  # whose states had other numbers
             refresh(LiveTable.open(stored))
             db.log.write()
         db.shrink()

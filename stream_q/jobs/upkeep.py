@@ -10,7 +10,7 @@ from stream_q.engine.live import LiveTable
 from stream_q.engine.outputs import Notice
 from stream_q.jobs.schedule import Schedule
 from stream_q.methods import drift
-from stream_q.store import deliveries, figures, filing, journal, saving, senders, writer
+from stream_q.store import deliveries, figures, filing, journal, planning, saving, senders, writer
 from stream_q.store.commit import Position
 from stream_q.store.database import Database, Stored
 
@@ -127,6 +127,7 @@ class Upkeep:
     def _snapshot(self, name: str) -> None:
         if live := self._catalogue.find(name):
             saving.save(live.stored, live.table)
+            planning.keep_solution(live.stored, live.table)
             live.saved = live.tally.applied
         self._schedule.done(name)
 

@@ -32,7 +32,7 @@ TOO_MANY = (
     "method q-learning"
 )
 _OPTIMISM_TOLERANCE = 1e-4
-_QUICK_OUTCOMES = 2_000
+_QUICK_OUTCOMES, _SLOW_OUTCOMES = 2_000, 50_000
 _WELL_TRIED = 25  # outcomes of one action
 
 
@@ -93,7 +93,25 @@ class Plan:
 
     def think_at_start(self, visits: Integers) -> None:
         if len(self.outcomes) > _QUICK_OUTCOMES:  # or else the first question solves it
+            # What is worth exploring in a large one can be worked out afterwards.
+            explores, self._explores = self._explores, self._explores and not self.is_slow
             self.think(visits)
+            self.is_stale, self._explores = explores != self._explores, explores
+
+    @property
+    def is_slow(self) -> bool:
+        return len(self.outcomes) > _SLOW_OUTCOMES
+
+    def solution(self) -> Floats | None:
+        """What a later solve may start from."""
+        if not self.model:
+            return None
+        nodes = FIRST_STATE + self.model.rows
+        return np.column_stack((self.plain[:nodes], self.cautious[:nodes])).ravel()
+
+    def start_from(self, solution: Floats) -> None:
+        if not self.model:
+            self.plain, self.cautious = solution.reshape(-1, 2).T.copy()
 
     def think_before_answer(self, visits: Integers) -> None:
         self.think(visits, QUESTION)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from stream_q.core.events import Moment, replaces_values
 from stream_q.methods.outcomes import Outcomes
+from stream_q.methods.plan import Plan
 from stream_q.methods.table import Table
-from stream_q.store import journal, labels, lineage, pins, replay, snapshots
+from stream_q.store import journal, labels, lineage, pins, replay, snapshots, solutions
 from stream_q.store.database import Stored
 from stream_q.store.errors import Damaged
 from stream_q.store.lineage import Span
@@ -38,6 +39,25 @@ def follow_method(table: Table, stored: Stored, moment: Moment) -> None:
     settings = journal.settings_at(stored, moment)
     counted = partial(outcomes_at, stored, moment, settings.half_life)
     table.follow(settings, counted, lambda: labels.parse(labels.read(stored)))
+    resume(table, stored, moment)
+
+
+def resume(table: Table, stored: Stored, moment: Moment) -> None:
+    if (plan := _slow_plan(table)) and (solution := solutions.before(stored, moment)) is not None:
+        plan.start_from(solution)
+
+
+def keep_solution(stored: Stored, table: Table, *, solve: bool = False) -> None:
+    """So that the next query or learner need not solve a large plan from nothing."""
+    if plan := _slow_plan(table):
+        plan.think(table.visits, math.inf if solve else 0)
+        if (solution := plan.solution()) is not None:
+            solutions.save(stored, journal.head(stored), solution)
+
+
+def _slow_plan(table: Table) -> Plan | None:
+    method = table.method
+    return method if isinstance(method, Plan) and method.is_slow else None
 
 
 def outcomes_at(stored: Stored, moment: Moment, half_life: float) -> Outcomes:

@@ -81,6 +81,13 @@ CREATE TABLE snapshot_parts (
     UNIQUE (snapshot_id, part)
 );
 
+CREATE TABLE IF NOT EXISTS solutions (
+    table_id INTEGER PRIMARY KEY,
+    entry INTEGER NOT NULL,    -- of the last event before it
+    applied INTEGER NOT NULL,
+    data BLOB NOT NULL
+);
+
 CREATE TABLE episodes (
     table_id INTEGER NOT NULL,
     applied INTEGER NOT NULL,  -- where the last episode of this row ended

@@ -17,6 +17,7 @@ PARTS = (
     "signals",
     "tags",
     "pins",
+    "solutions",
     "sources",
     "rejects",
 )
