@@ -12,7 +12,7 @@ from stream_q.core import traits
 from stream_q.core.arrays import Floats, Integers
 from stream_q.core.batching import to_batch
 from stream_q.core.columns import actions_in
-from stream_q.core.events import Moment, Passes
+from stream_q.core.events import Moment, Passes, SettingsChanged
 from stream_q.core.labels import order
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
@@ -24,6 +24,7 @@ from stream_q.methods.table import Table
 from stream_q.query import overlap
 from stream_q.store import journal, labels, lineage, planning, replay
 from stream_q.store.database import Stored
+from stream_q.store.entries import Landmark
 from stream_q.store.segments import RUN, Segment
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _FOLDS = 10
 _BLOCK = 50  # where episodes are few, they go to the folds so many steps at a time
 _CHUNK = 200_000
+MOST_SCORED, _SCORED_PER_CELL = 1_000_000, 20
 
 
 class Part(NamedTuple):
@@ -104,9 +106,12 @@ class _Lesson(NamedTuple):
 def from_journal(stored: Stored, moment: Moment) -> Evidence:
     """Each tenth of the journal, with a table that has learned all the rest in the same way."""
     settings, spans = journal.settings_at(stored, moment), lineage.spans(stored, moment)
+    rows = labels.count(stored)
+    spans = _latest(
+        stored, spans, max(MOST_SCORED, _SCORED_PER_CELL * rows * len(settings.actions))
+    )
     history, lessons = _history(stored, spans)
-    batch = history.batch
-    origin, rows = spans[0].origin.moment, labels.count(stored)
+    batch, origin = history.batch, spans[0].origin.moment
     start = replay.table_at(stored, origin).arrays()
     counted = planning.outcomes_at(stored, origin, settings.half_life).pack()
     ends = batch.records["end"] != 0
@@ -125,6 +130,22 @@ def from_journal(stored: Stored, moment: Moment) -> Evidence:
             yield Part(table, outcomes.part(batch, folds == fold), folds == fold)
 
     return Evidence(history, outcomes, parts)
+
+
+def _latest(stored: Stored, spans: list[lineage.Span], most: int) -> list[lineage.Span]:
+    """Those with the last so many transitions, which bounds the memory. Further passes need all
+    that they went over.
+    """
+    for index, (origin, upto) in reversed(list(enumerate(spans))):
+        if (cut := upto.applied - most) > origin.moment.applied:
+            marks = journal.landmarks(stored, upto)
+            if any(isinstance(event, Passes) and at.applied > cut for at, event in marks):
+                return spans
+            start = journal.at_count(stored, cut)
+            first = Landmark(start, SettingsChanged(journal.settings_at(stored, start)))
+            return [lineage.Span(first, upto), *spans[index + 1 :]]
+        most -= upto.applied - origin.moment.applied
+    return spans
 
 
 def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[SentTransitions, list[_Lesson]]:

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from stream_q import query
+from stream_q import query, train
 from stream_q.files.logs_in import open_log
 from stream_q.jobs.retrain import retrain
 from tests.support import logs
@@ -154,3 +154,16 @@ def test_an_interval_stays_within_the_possible_returns():
         few, many = query.evaluate(data, at=40), query.evaluate(data)
     assert 0 <= few["low"] <= few["high"] <= 1
     assert 0 < many["high"] - many["low"] < 0.15
+
+
+@pytest.mark.parametrize("method", ["q-learning", "plan"])
+def test_a_long_journal_is_scored_on_its_latest_part(method, data, monkeypatch):
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=3000)
+    train(
+        data, {"a": actions, "r": actions + rng.normal(size=3000) / 4}, one_step=True, method=method
+    )
+    monkeypatch.setattr("stream_q.query.held_out.MOST_SCORED", 1000)
+    found = query.evaluate(data)
+    assert (found["transitions"], found["verdict"]) == (1000, "better")
+    assert found["low"] < 1 < found["high"]
