@@ -32,6 +32,7 @@ from stream_q.cli.options import (
 )
 from stream_q.cli.output import emit
 from stream_q.core import limits
+from stream_q.core.errors import UsageError
 
 _PANEL = "Learn live"
 _WATCHABLE_TICKS = 100.0
@@ -88,6 +89,11 @@ def demo(
     prefix = f"{connection.prefix}/demo-{secrets.token_hex(4)}"
     names: dict[str, Any] = {"table": heating.TABLE if house else table, "prefix": prefix}
     fitting, play = actor.prepare(watched=dashboard)
+    if rule.method == "model" and not (house or actor.env):
+        raise UsageError(
+            "The grid world's states are labels, and a model needs readings. Add --env "
+            "Pendulum-v1, which needs the gym extra, or try --house."
+        )
     if house:
         fitting = {"tables": {heating.TABLE: heating.settings(prefix) | table_settings(file, rule)}}
 
