@@ -111,7 +111,7 @@ class Bin:
             return text
         if isinstance(value, str) and ".." in value and value in self.ranges:
             return value
-        value = reprs.unwrapped(value)
+        value = value.item() if isinstance(value, np.generic) else reprs.unwrapped(value)
         try:
             number = float(value) if isinstance(value, int | float | str) else math.nan
         except (ValueError, OverflowError):

@@ -16,7 +16,7 @@ from stream_q.files.dialect import Dialect
 from stream_q.files.header import Header
 from stream_q.files.logs_in import Log
 
-_MISSING = {"NAType", "NaTType"}  # pandas's
+_MISSING, _RANGES = {"NAType", "NaTType"}, {"Interval", "Period"}  # pandas's
 
 
 def log_of(rows: Any, dialect: Dialect) -> Log:
@@ -25,7 +25,7 @@ def log_of(rows: Any, dialect: Dialect) -> Log:
         rows = {name: rows[name] for name in rows.dtype.names}
     if isinstance(rows, list | tuple | np.ndarray):
         return _Rows(rows, dialect)
-    if not (isinstance(rows, Mapping) or hasattr(rows, "columns")):
+    if not (isinstance(rows, Mapping) or hasattr(rows, "shape")):
         raise UsageError(
             f"Cannot learn from {type(rows).__name__}. Give a path, a frame or a dict of arrays."
         )
@@ -53,7 +53,7 @@ class _Rows(_InMemory):
             return records.by_field(
                 arrays.by_column(arrays.columns_in(header, self._rows), header), header
             )
-        rows = (list(row) if isinstance(row, tuple) else row for row in self._rows)
+        rows = (list(row) if isinstance(row, tuple) else _plain(row) for row in self._rows)
         return records.by_field(enumerate(rows, 1), header)
 
 
@@ -100,20 +100,33 @@ def _as_arrow(frame: Any) -> Any:
 
     try:
         table = pyarrow.table(frame).combine_chunks()
-    except (pyarrow.ArrowException, ValueError, TypeError):  # a column of mixed types
+        kinds = [getattr(kind, "value_type", kind) for kind in table.schema.types]
+        if any(
+            isinstance(kind, pyarrow.BaseExtensionType) for kind in (*kinds, *table.schema.types)
+        ):
+            return None
+        texts = [
+            each.with_type(pyarrow.large_string())
+            if pyarrow.types.is_string_view(kind) and not pyarrow.types.is_nested(each.type)
+            else each
+            for each, kind in zip(table.schema, kinds, strict=True)
+        ]
+        return table.cast(pyarrow.schema(texts))
+    except (pyarrow.ArrowException, ValueError, TypeError):  # such as a column of mixed types
         return None
-    texts = [
-        each.with_type(pyarrow.large_string()) if pyarrow.types.is_string_view(each.type) else each
-        for each in table.schema
-    ]
-    return table.cast(pyarrow.schema(texts))
 
 
 def _array(column: Any) -> NDArray[Any]:
+    if isinstance(column, Mapping):  # as from pandas's `to_dict`
+        column = list(column.values())
     is_list = isinstance(column, list | tuple)
     values = np.fromiter(column, object, len(column)) if is_list else np.asarray(column)
     if values.dtype.kind == "M":
         return values.astype("datetime64[ms]").astype(str)
+    if values.dtype.kind == "f" and (is_missing := np.isnan(values)).any():
+        values = arrays.widened(values).astype(object)
+        values[is_missing] = None
+        return values
     if not values.dtype.hasobject or values.ndim > 1:
         return values
     kinds = set(map(type, values))
@@ -125,4 +138,6 @@ def _array(column: Any) -> NDArray[Any]:
 def _plain(value: Any) -> Any:
     if type(value).__name__ in _MISSING:
         return None
+    if type(value).__name__ in _RANGES:
+        return str(value)
     return arrays.widened(np.asarray(value)).tolist() if hasattr(value, "tolist") else value

@@ -40,7 +40,7 @@ class Policy:
             return self.act_many(state, actions)
         try:
             return self._act(state, actions)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise UsageError(f"Cannot choose: {error}.") from None
 
     def act_many(self, states: Any, actions: Iterable[object] | None = None) -> NDArray[Any]:
@@ -48,7 +48,7 @@ class Policy:
         try:
             legal = list(self._legal(actions))
             q, visits = self._evidence_of_many(states)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise UsageError(f"Cannot choose: {error}.") from None
         zeros = [0] * len(self.actions)
         otherwise = policy.best_or_fallback(zeros, zeros, legal, self.settings)
@@ -84,7 +84,7 @@ class Policy:
         bins = self.settings.bins
         if (
             isinstance(states, np.ndarray)
-            and states.dtype.kind in "if"
+            and states.dtype.kind in "ifu"
             and states.size == len(states) * len(bins)
         ):
             numbers = states.reshape(len(states), len(bins)).astype(float)
@@ -125,18 +125,17 @@ class _ByState(Policy):
         return self._q[row], self._visits[row]
 
     def _evidence_of_many(self, states: Any) -> tuple[Floats, Integers]:
+        if isinstance(states, np.ndarray) and states.shape[1:] == (1,) and not self._has_lists:
+            states = states[:, 0]
         if bins := self.settings.bins:
             pairs = zip(bins, self._fields(states), strict=True)
             texts = Column.zipped([each.places(field) for each, field in pairs]).mapped(",".join)
             rows = texts.array(np.int64, lambda text: self._rows.get(text, _UNKNOWN))
-        elif isinstance(states, np.ndarray) and states.dtype.kind in "if" and states.ndim <= 2:
+        elif isinstance(states, np.ndarray) and states.dtype.kind in "ifu" and states.ndim <= 2:
             distinct = (
                 Column.zipped([*map(Column, states.T)]) if states.ndim == 2 else Column(states)
             )
-            is_wrapped = states.shape[1:] == (1,) and not self._has_lists
-            rows = distinct.array(
-                np.int64, lambda each: self._row(label(each[0] if is_wrapped else each))
-            )
+            rows = distinct.array(np.int64, lambda each: self._row(label(each)))
         else:
             rows = np.array([self._row(measured(state, ())) for state in states], np.int64)
         return self._q[rows], self._visits[rows]

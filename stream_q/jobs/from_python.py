@@ -27,8 +27,8 @@ def train(
 ) -> training.Trained:
     """Learn into a data folder, from a path, a pandas or Polars frame, or a dict of arrays.
 
-    Further keywords are table settings, such as `gamma`, `method`, `bins` and `fields`. Rows that
-    the table has had already are left out, unless `again` is set.
+    Further keywords are table settings, such as `gamma`, `method`, `bins` and `fields`. Exactly
+    the same data is not learned twice, unless `again` is set.
     """
     dialect = Dialect(one_step=one_step)
     with ExitStack() as stack:

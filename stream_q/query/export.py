@@ -3,19 +3,20 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from stream_q.core.errors import StreamQError, UsageError
-from stream_q.core.events import replaces_values
+from stream_q.core.events import Passes, replaces_values
 from stream_q.core.labels import printable
 from stream_q.files import c_header, tables
 from stream_q.files import logs_out as logs
 from stream_q.query.table import TableAt
 from stream_q.query.transitions import Transitions
-from stream_q.store import database, moments
+from stream_q.store import database, journal, moments
+from stream_q.store.entries import Landmark
 from stream_q.store.moments import When
 
 _TABLE_WRITERS = tables.WRITERS | {
@@ -47,7 +48,7 @@ def export(
             if transitions:
                 log = Transitions(stored, moment)
                 logs.WRITERS[kind](log.layout, log.parts(), out)
-                return _on_transitions(log)
+                return _on_transitions(log, journal.landmarks(stored, moment))
             found = TableAt(stored, moment)
             _TABLE_WRITERS[kind](found.whole(), out)
     if found.pin and at is None:
@@ -57,10 +58,12 @@ def export(
     return None
 
 
-def _on_transitions(log: Transitions) -> str | None:
+def _on_transitions(log: Transitions, landmarks: Iterable[Landmark]) -> str | None:
     if replaces_values(log.spans[0].origin.event):
         count = sum(span.length for span in log.spans)
         return f"Wrote {count:,} transitions. The table also rests on stored values before them."
+    if any(isinstance(event, Passes) for _, event in landmarks):
+        return "Further passes are written out, so train from this without --passes."
     return None
 
 

@@ -73,6 +73,14 @@ def test_a_model_equals_act_at_any_reading(read, data, tmp_path):
         assert len(set(assert_alike(learner, data, tmp_path, states, tank.ACTIONS))) > 1
 
 
+@pytest.mark.parametrize("kind", ["u1", "i8", "f4", "U3"])
+def test_any_type_of_array_is_answered(kind, data, tmp_path):
+    with offline(data, actions="a,b") as learner:
+        learner.commit([3, "a", 1, 4, 0], [4, "b", 2, 3, 1])
+    export(data, "default", None, path := tmp_path / "policy.npz", None)
+    assert load_policy(path).act(np.array([[3], [4], [5]], kind)).tolist() == ["a", "b", None]
+
+
 def test_columns_are_those_of_the_csv_export(data, tmp_path):
     pandas = pytest.importorskip("pandas")
     with offline(data, actions="a,b") as learner:

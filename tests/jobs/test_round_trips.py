@@ -113,3 +113,30 @@ def test_columns_train_as_a_file_does(form, data, tmp_path, monkeypatch):
 def test_a_bad_cell_in_columns_is_named_by_its_row(data):
     with pytest.raises(StreamQError, match="Row 1 of the data: reward"):
         train(data, COLUMNS | {"reward": [1, float("nan"), 2]})
+
+
+def test_odd_frames_are_read(data):
+    pandas, polars = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    plain = {
+        "state": ["a", "b"],
+        "action": ["up", "up"],
+        "reward": [1, 2],
+        "next_state": ["b", "a"],
+    }
+    frames = [
+        polars.DataFrame(plain).with_columns(polars.col("action").cast(polars.Categorical)),
+        pandas.DataFrame(plain | {"month": pandas.period_range("2026-01", periods=2, freq="M")}),
+        pandas.DataFrame(plain).to_dict(),
+        list(np.array([["a", "up", 1, "b", 0], ["b", "up", 2, "a", 0]])),
+    ]
+    for number, frame in enumerate(frames):
+        train(data, frame, table=f"t{number}", alpha=1, gamma=0)
+        assert open_table(data, f"t{number}").q.tolist() == [[1], [2]]
+    with pytest.raises(StreamQError, match="Cannot learn from LazyFrame"):
+        train(data, frames[0].lazy())
+
+
+def test_a_last_reading_may_be_nan(data):
+    columns = {"obs": np.ones((2, 2)), "action": [0, 0], "reward": [0, 5], "done": [False, True]}
+    columns["next_obs"] = np.array([[1, 1], [np.nan, np.nan]], np.float32)
+    assert train(data, columns, bins={"x": RANGE, "y": RANGE})["episodes"] == 1
