@@ -11,6 +11,7 @@ from stream_q.cli import output, reports
 from stream_q.cli.app import command, flag, option
 from stream_q.cli.options import At, FileOptions, GridOption, Json, Where
 from stream_q.cli.output import emit
+from stream_q.cli.status import show_status, show_statuses
 from stream_q.core.errors import UsageError
 
 _PANEL = "Ask"
@@ -35,9 +36,9 @@ def status(
     if all and at:
         raise UsageError("--at names a moment of one table, so leave out --all.")
     if all:
-        emit(query.statuses(where.data), json, reports.statuses)
+        emit(query.statuses(where.data), json, show_statuses)
     else:
-        emit(query.status(where.data, where.table, at), json, reports.status)
+        emit(query.status(where.data, where.table, at), json, show_status)
 
 
 @command(rich_help_panel=_PANEL, context_settings=_WITH_STATE)

@@ -1,180 +1,21 @@
 """Query results as people read them."""
 
-from collections import Counter
 from datetime import date
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from stream_q.advice import see_rejects
 from stream_q.cli.output import counted, label, local_time, number, share, size, table
+from stream_q.cli.status import Result, method_of, savings_in_words
 from stream_q.core.labels import listing, printable
-from stream_q.core.settings import FIELDS, Settings
+from stream_q.core.settings import FIELDS
 
 if TYPE_CHECKING:
     from stream_q.files.logs_in import Account
     from stream_q.files.tables import Export
 
-Result = dict[str, Any]
-
-
-def _ago(seconds: float | None) -> str:
-    if seconds is None:
-        return "never"
-    units = (("d", 86_400), ("h", 3600), ("min", 60))
-    unit, length = next(((u, s) for u, s in units if seconds >= s), ("s", 1))
-    return f"{seconds // length:.0f} {unit} ago"
-
-
-def _learner(status: Result) -> str:
-    from stream_q.query.standing import FROZEN
-
-    if not status["running"]:
-        return "stopped"
-    if status["outage"] == FROZEN:
-        return "not responding"
-    return "running" if status["connected"] else "running, with no broker"
-
-
-def _how(found: Result) -> str:
-    if found.get("plans_ahead"):
-        return "plans ahead"
-    return Settings(
-        method=found["method"], alpha=found["alpha"], gamma=found["gamma"]
-    ).describe_method()
-
-
-def status(s: Result) -> None:
-    applied = counted(s["applied"], "transition")
-    settings = Settings(method=s["method"])
-    states = ("states", f"{s['states']:,}, with {share(s['coverage'])} of their actions tried")
-    moving = [
-        ("TD error", number(s["td_error"])),
-        ("policy changing", f"{share(s['policy_change'])} of recently updated states"),
-    ]
-    rows = [
-        ("table", f"{s['table']} ({_how(s)})"),
-        (
-            "learner",
-            _learner(s),
-        ),
-        ("applied", f"{applied}, {s['rate']:,.1f}/s, last {_ago(s['idle_seconds'])}"),
-        *([("pinned", _pinned(s))] if s["pinned"] else []),
-        ("rejected", f"{s['rejected']:,}. {see_rejects(s['table'])}" if s["rejected"] else "0"),
-        ("duplicates", number(s["duplicates"])),
-        *((loss["counter"], f"{loss['count']:,} {loss['meaning']}") for loss in s["losses"]),
-        *_control(s["control"]),
-        ("episodes", number(s["episodes"])),
-        _rewards(s),
-        *([] if settings.interpolates else [states]),
-        *([] if settings.plans else moving),
-        ("drift", s["drift_note"] or "none seen"),
-        ("folder on disk", size(s["size_bytes"])),
-    ]
-    table(None, rows)
-    if s["days"]:
-        print()
-        days = [(d["day"], d["turn"], number(d["reward"]), number(d["steps"])) for d in s["days"]]
-        table(("day", "run by", "reward per day", "steps"), days, right=(2, 3))
-    if s["predictions"]:
-        print("\nOn the latest transitions, before it had learned from them:\n")
-        table(
-            ("field", "usual error", "of its change explained"),
-            map(_prediction, s["predictions"]),
-            right=(1, 2),
-        )
-    for advice in filter(None, (s["ignored_note"], s["hint"], s["prediction_note"])):
-        print(f"\n{printable(advice)}")
-
-
-def _pinned(s: Result) -> str:
-    behind = counted(s["applied"] - s["pinned_applied"], "transition")
-    return f"answers come from {s['pinned']}, {behind} ago"
-
-
-def _prediction(each: Result) -> tuple[str, str, str]:
-    if each["error"] is None:
-        return label(each["field"]), "-", "a label" if each["used"] else "not used"
-    return label(each["field"]), number(each["error"]), share(each["explained"])
-
-
-def _control(standing: Result | None) -> list[tuple[str, str]]:
-    if not standing:
-        return []
-    return [
-        ("mode", standing["mode"]),
-        ("action", _action(standing)),
-        *(
-            [("last plan" if standing["outage"] else "plan", _plan(standing["plan"]))]
-            if standing["plan"]
-            else []
-        ),
-        *([("saved", _saved(standing["savings"]))] if standing["savings"] else []),
-        *(("problem", problem) for problem in standing["problems"]),
-    ]
-
-
-def _action(standing: Result) -> str:
-    if standing["outage"]:
-        return f"unknown: {standing['outage']}"
-    return f"{label(standing['action'])}, by {label(standing['by'])}: {standing['reason']}"
-
-
-def _plan(entries: list[Result]) -> str:
-    """Each action's share of the coming hours, as a relay's single switches say little."""
-    seconds = Counter[str]()
-    for entry, later in pairwise(entries):
-        seconds[label(entry["action"])] += later["time"] - entry["time"]
-    ranges = [
-        f"{label(name)} {number(min(values))} to {number(max(values))}"
-        for name in entries[0]["readings"]
-        for values in [[each["readings"][name] for each in entries if name in each["readings"]]]
-    ]
-    hours = ", ".join(f"{action} for {each / 3600:.1f} h" for action, each in seconds.most_common())
-    return f"in the next day {hours}; it expects {', '.join(ranges)}"
-
-
-def _saved(savings: Result) -> str:
-    amount, low, high = (savings[key] for key in ("amount", "low", "high"))
-    text = f"{amount:.3g} ({low:.3g} to {high:.3g}) in {savings['days']:.1f} days"
-    if not (size := abs(savings["baseline"])):
-        return text
-    return f"{text}, which is {amount / size:.1%} ({low / size:.1%} to {high / size:.1%})"
-
-
-def _rewards(s: Result) -> tuple[str, str]:
-    if s["avg_step_reward"] is None:
-        return (
-            "recent episodes",
-            f"return {number(s['avg_reward'])}, length {number(s['avg_steps'])}",
-        )
-    earlier = s["earlier_step_reward"]
-    before = "" if earlier is None else f", and {number(earlier)} in the 1,000 before"
-    return (
-        "reward per step",
-        f"{number(s['avg_step_reward'])} in the last {min(s['applied'], 1000):,}{before}",
-    )
-
-
-def statuses(found: list[Result]) -> None:
-    keys = ("applied", "rejected", "duplicates", "missing", "episodes", "states", "avg_reward")
-    rows = [
-        (
-            s["table"],
-            *(number(s[key]) for key in keys),
-            _ago(s["idle_seconds"]),
-            "; ".join(
-                [word for word in ("drift", "pinned") if s[word]]
-                + (s["control"] or {}).get("problems", [])
-            ),
-        )
-        for s in found
-    ]
-    table(("table", *keys[:-1], "return", "last", ""), rows, right=range(1, 8))
-
 
 def snapshots(found: Result) -> None:
     def event(e: Result) -> str:
-        what = f"to {e['to']:,}" if "to" in e else _how(e)
+        what = f"to {e['to']:,}" if "to" in e else method_of(e)
         return "the clock was set back" if e["kind"] == "clock" else f"{e['kind']}: {what}"
 
     marks = [(e, event(e)) for e in found["events"]]
@@ -296,7 +137,9 @@ def _verdict(found: Result) -> None:
     if found["because"]:
         print(printable(found["because"]))
     if ahead := found["ahead"]:
-        print(f"\nIt would have saved {_saved(ahead['savings'])}. The intervals are for 90%.")
+        print(
+            f"\nIt would have saved {savings_in_words(ahead['savings'])}. The intervals are for 90%."
+        )
         for each in ahead["predictions"]:
             print(
                 f"On days that it had not seen, it predicted {each['input']} three hours ahead to "
