@@ -137,9 +137,8 @@ def _verdict(found: Result) -> None:
     if found["because"]:
         print(printable(found["because"]))
     if ahead := found["ahead"]:
-        print(
-            f"\nIt would have saved {savings_in_words(ahead['savings'])}. The intervals are for 90%."
-        )
+        saved = savings_in_words(ahead["savings"])
+        print(f"\nIt would have saved {saved}. The intervals are for 90%.")
         for each in ahead["predictions"]:
             print(
                 f"On days that it had not seen, it predicted {each['input']} three hours ahead to "
