@@ -1,6 +1,7 @@
 """`evaluate` for a controller that plans ahead."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypedDict
 
 from stream_q.ahead import accuracy, fitting, hindsight, past, trial
@@ -51,10 +52,9 @@ class Foresight:
                 self._fit = finish(fitting.fitted(program, self.past))
 
     def foreseen(self) -> Foreseen:
-        program, whole, split = self._program, self.past, self.past.size * 2 // 3
+        program, whole = self._program, self.past
         with one_thread():
             savings = finish(hindsight.would_have_saved(program, self._fit, whole, self._forecasts))
-        errors = self._errors(whole.only(slice(split)))
         size = abs(savings["baseline"])
         return Foreseen(
             savings=savings,
@@ -63,7 +63,7 @@ class Foresight:
             share_high=savings["high"] / size if size else None,
             predictions=[
                 Prediction(input=name, error=float(error), error_of_no_change=float(unchanged))
-                for name, error, unchanged in zip(program.affects, *errors, strict=True)
+                for name, error, unchanged in zip(program.affects, *self._own_errors, strict=True)
             ],
         )
 
@@ -73,12 +73,13 @@ class Foresight:
         then = Past.of(program, lineage.latest(stored, pin.moment, past.most_steps(program)))
         if then.size * self._fit.plant.every < past.FIRST_SECONDS:
             return overtaking(pin)
-        live, pinned = (
-            self._errors(each)[0][0]
-            for each in (self.past.only(slice(self.past.size * 2 // 3)), then)
-        )
+        live, pinned = self._own_errors[0][0], self._errors(then)[0][0]
         figures = f": they predict {program.affects[0]} to within {live:.2g} and {pinned:.2g}"
         return overtaking(pin, overtaken=bool(live < _CLEARLY * pinned), figures=figures)
+
+    @cached_property
+    def _own_errors(self) -> tuple[Floats, Floats]:
+        return self._errors(self.past.only(slice(self.past.size * 2 // 3)))
 
     def _errors(self, taught_by: Past) -> tuple[Floats, Floats]:
         """On the last third of the days."""
