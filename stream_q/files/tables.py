@@ -45,9 +45,14 @@ class Export:
 
     def columns(self) -> dict[str, NDArray[Any]]:
         rows, width = self.q.shape
+        states, actions = _typed(self.states), _typed(self.settings.actions)
+        return self.columns_with(states.repeat(width), np.tile(actions, rows))
+
+    def columns_with(self, states: Any, actions: Any) -> dict[str, Any]:
+        width = self.q.shape[1]
         columns = (
-            _typed(self.states).repeat(width),
-            np.tile(_typed(self.settings.actions), rows),
+            states,
+            actions,
             self.q.flatten(),
             self.visits.flatten(),
             (best_actions(self.q, self.visits)[:, None] == np.arange(width)).ravel(),
@@ -112,9 +117,10 @@ def _write_parquet(table: Export, out: IO[bytes]) -> None:
     rows, width = table.q.shape
     states = pyarrow.array([spell(state) for state in table.states], pyarrow.string())
     actions = pyarrow.array([spell(action) for action in table.settings.actions])
-    columns: dict[str, Any] = table.columns()
-    columns["state"] = states.take(np.repeat(np.arange(rows), width))
-    columns["action"] = actions.take(np.tile(np.arange(width), rows))
+    columns = table.columns_with(
+        states.take(np.repeat(np.arange(rows), width)),
+        actions.take(np.tile(np.arange(width), rows)),
+    )
     metadata = {"stream_q": json.dumps(table.summary())}
     parquet.write_table(pyarrow.table(columns, metadata=metadata), out)
 
