@@ -166,7 +166,7 @@ def _line(
             points.append((time, value(signal)))
         elif isinstance(signal, Gap) and not signal.jump and points and points[-1][1] is not None:
             points.append((heard[number - 1].time, None))
-    return [*points, (end, points[-1][1])] if points and points[-1][1] is not None else points
+    return _drawn_to(end, points)
 
 
 def _readings(heard: Sequence[Signal], source: Input, end: float) -> list[Point]:
@@ -195,6 +195,10 @@ def _readings(heard: Sequence[Signal], source: Input, end: float) -> list[Point]
                 points.append((signal.time, last))
     if end > stale_at:
         lapse(stale_at)
+    return _drawn_to(end, points)
+
+
+def _drawn_to(end: float, points: list[Point]) -> list[Point]:
     return [*points, (end, points[-1][1])] if points and points[-1][1] is not None else points
 
 
