@@ -15,6 +15,7 @@ from stream_q.client.view import LiveRow, RowCache
 from stream_q.core.bins import Bin
 from stream_q.core.discovery import fields_in
 from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.floats import without_numpy
 from stream_q.core.labels import Label, label
 from stream_q.core.policy import best_or_fallback, legal_numbers
 from stream_q.core.settings import FIELDS, Settings
@@ -275,4 +276,4 @@ def _plain(value: object) -> object:
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    return value.tolist() if hasattr(value, "tolist") else value
+    return without_numpy(value)

@@ -17,6 +17,7 @@ import numpy as np
 
 from stream_q.core import limits, reprs
 from stream_q.core.column import Column
+from stream_q.core.floats import without_numpy
 from stream_q.core.labels import Label, NotALabel, brief, label, spell
 
 Measured: TypeAlias = tuple[float | str, ...]
@@ -111,7 +112,7 @@ class Bin:
             return text
         if isinstance(value, str) and ".." in value and value in self.ranges:
             return value
-        value = value.item() if isinstance(value, np.generic) else reprs.unwrapped(value)
+        value = without_numpy(value) if isinstance(value, np.generic) else reprs.unwrapped(value)
         try:
             number = float(value) if isinstance(value, int | float | str) else math.nan
         except (ValueError, OverflowError):
@@ -154,8 +155,7 @@ def measured(reading: object, bins: Sequence[Bin]) -> Label:
 
 def parsed(reading: object) -> object:
     """Without NumPy, and with text such as `[1, 2]` or `x=1,y=2` taken apart."""
-    if hasattr(reading, "tolist"):
-        reading = reading.tolist()
+    reading = without_numpy(reading)
     if isinstance(reading, str) and reprs.OPENING.match(reading):
         reading = reprs.unwrapped(reading) if reading[0] == "{" else label(reading)
     if isinstance(reading, str) and "=" in reading:

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 from stream_q.core import limits, reprs
 from stream_q.core.errors import UsageError
+from stream_q.core.floats import without_numpy
 
 Scalar: TypeAlias = int | float | str
 Label: TypeAlias = Scalar | tuple[Scalar, ...]
@@ -41,8 +42,7 @@ def label(value: object) -> Label:
         if len(value) > limits.LABEL_BYTES:
             raise ValueError(_TOO_LONG)
         return _from_text(value)
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    value = without_numpy(value)
     if not isinstance(value, list | tuple):
         return _scalar(value)
     if not 0 < len(value) <= limits.LABEL_ITEMS:
@@ -128,8 +128,8 @@ def _scalar(value: object) -> Scalar:
         if _FRACTION.fullmatch(value) and repr(float(value)) == value:
             return float(value)
         return value.lower() if value.lower() in ("true", "false") else str(value)
-    if hasattr(value, "item"):
-        return _scalar(value.item())
+    if hasattr(value, "tolist"):
+        return _scalar(without_numpy(value))
     if value is None or value == "":
         raise ValueError("the label is empty")
     if isinstance(value, dict):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_q.advice import require_extra
 from stream_q.core.column import Column
+from stream_q.core.floats import as_printed
 from stream_q.core.settings import FIELDS
 from stream_q.files.blocks import CHUNK_ROWS, Named
 from stream_q.files.containers import check_size, damaged
@@ -19,9 +20,6 @@ from stream_q.files.header import Header
 from stream_q.files.traits import most_values
 from stream_q.wire.bulk import Cells, listed
 from stream_q.wire.columns import fitting
-
-_SURE_DIGITS = 6  # that a 32-bit float always keeps
-_POWERS = 10.0 ** np.arange(23)  # which are exact
 
 
 def parquet(raw: IO[bytes], header: Header) -> Iterator[Named]:
@@ -189,27 +187,9 @@ def _cells(array: NDArray[Any]) -> Cells:
     return parts[0] if len(parts) == 1 else tuple(parts) or [None] * len(array)
 
 
-def _shortest(short: NDArray[Any]) -> NDArray[np.float64]:
-    """For each, the number with the fewest digits that rounds to it."""
-    wide = short.astype(float)
-    with np.errstate(all="ignore"):
-        digits = np.floor(np.log10(np.abs(wide)))
-    is_open = (digits > -14) & (digits < _SURE_DIGITS) & (short.itemsize == 4)
-    odd = ~is_open & (wide != 0)
-    wide[odd] = short[odd].astype(str).astype(float)
-    for count in range(_SURE_DIGITS, 10):
-        scale = _POWERS[count - 1 - digits[is_open].astype(int)]
-        rounded = np.rint(wide[is_open] * scale) / scale
-        fits = rounded.astype(short.dtype) == short[is_open]
-        wide[is_open] = np.where(fits, rounded, wide[is_open])
-        is_open[is_open] = ~fits
-    return wide
-
-
 def widened(array: NDArray[Any]) -> NDArray[Any]:
-    """Short floats get the value of their text, so that 0.1 stays 0.1."""
-    if array.dtype.kind == "f" and array.itemsize < 8:
-        return _shortest(array.ravel()).reshape(array.shape)
+    if array.dtype.kind == "f":
+        return as_printed(array)
     if array.dtype.kind in "cV" and not array.dtype.names:
         raise ValueError(f"it has an array of {array.dtype.name}; save numbers or text")
     with damaged("NumPy"):

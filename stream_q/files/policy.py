@@ -15,6 +15,7 @@ from stream_q.core.arrays import Floats, Integers
 from stream_q.core.bins import measured, placed
 from stream_q.core.column import Column
 from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.floats import as_printed
 from stream_q.core.labels import Label, label, may_be_respelled, respelled, spell
 from stream_q.core.settings import Settings
 from stream_q.files.tables import MODEL_PREFIX
@@ -47,7 +48,8 @@ class Policy:
         """For a sequence or an array of states, in all of which `actions` are the legal ones."""
         try:
             legal = list(self._legal(actions))
-            q, visits = self._evidence_of_many(states)
+            widened = as_printed(states) if isinstance(states, np.ndarray) else states
+            q, visits = self._evidence_of_many(widened)
         except (ValueError, TypeError) as error:
             raise UsageError(f"Cannot choose: {error}.") from None
         zeros = [0] * len(self.actions)

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from stream_q import StreamQError, load_policy, open_table
+from stream_q import StreamQError, load_policy, open_table, train
 from stream_q.query.export import export
 from tests.support import tank
 from tests.support.offline import offline
@@ -102,3 +102,14 @@ def test_importing_it_loads_no_broker_store_or_command_line():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "stream_q.files.policy" in loaded
     assert not {"aiomqtt", "paho", "typer", "sqlite3", "asyncio", "pydantic"} & set(loaded)
+
+
+@pytest.mark.parametrize("bins", [{}, {"state": {"low": 0, "high": 1, "count": 10}}])
+def test_a_short_float_is_the_same_state_in_training_and_in_use(bins, data, tmp_path):
+    states, actions = np.float32(np.arange(10) / 10), np.arange(10)
+    columns = {"state": states, "action": actions, "reward": np.ones(10)}
+    train(data, columns, one_step=True, bins=bins)
+    export(data, "default", None, tmp_path / "policy.npz", None)
+    policy = load_policy(tmp_path / "policy.npz")
+    assert [policy.act(state) for state in states] == actions.tolist()
+    assert policy.act(np.tile(states, 10)).tolist() == actions.tolist() * 10
