@@ -9,7 +9,7 @@ from stream_q.ahead.plant import drive_of
 from stream_q.ahead.terms import Group, Pairs, Terms
 from stream_q.control.program import Program
 from stream_q.core.arrays import Floats
-from stream_q.core.kinds import DAY, HOUR
+from stream_q.core.kinds import DAY
 
 _CAUSED = 0.5  # of an input's variance that the actions must explain, for it to be a flow
 _PILED = 0.03  # of the steps, at a reading's extreme, make that a wall
@@ -70,7 +70,7 @@ class Data:
         if name.startswith(("delta(", "sum(")):
             return True
         values = np.nan_to_num(self.past.after(name))
-        hours = np.eye(24)[(self.outlook.clock % DAY // HOUR).astype(int)]
+        hours = np.eye(24)[self.outlook.hours]
         misses = [
             np.var(values - x @ np.linalg.lstsq(x, values)[0])
             for x in (hours, np.hstack((hours, self.shares)))

@@ -220,7 +220,7 @@ def _jumps(surprises: Floats) -> Floats:
 def _noise(data: Data, misses: Floats, resolution: Floats) -> Floats:
     squares = np.square(_totals(misses, data.every, HOUR))
     steps = len(misses) - len(squares)
-    hours = (data.outlook.clock[:-steps] % DAY // HOUR).astype(int)
+    hours = data.outlook.hours[:-steps]
     sums = np.column_stack([np.bincount(hours, each, 24) for each in squares.T])
     variances = (sums + steps * squares.mean(axis=0)) / (
         np.bincount(hours, minlength=24)[:, None] + steps

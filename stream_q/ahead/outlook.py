@@ -10,7 +10,7 @@ from stream_q.control.arrays import code
 from stream_q.control.logic import Values
 from stream_q.control.program import Program
 from stream_q.core.arrays import Floats, Integers
-from stream_q.core.kinds import DAY
+from stream_q.core.kinds import DAY, HOUR
 from stream_q.core.signals import Forecast
 
 _PATTERN_HALF_LIFE = 4 * DAY
@@ -24,6 +24,11 @@ class Outlook(NamedTuple):
     times: Floats
     clock: Floats  # see `local`
     numbers: dict[str, Floats]  # by the names that expressions use
+
+    @property
+    def hours(self) -> Integers:
+        """Of the day."""
+        return (self.clock % DAY // HOUR).astype(np.int64)
 
     def at(self, rows: int | slice) -> dict[str, Floats]:
         return {name: each[rows] for name, each in self.numbers.items()}
@@ -72,7 +77,7 @@ def _outside(program: Program) -> list[str]:
 def _outlook(program: Program, times: Floats, inputs: dict[str, Floats]) -> Outlook:
     clock = local(program, times)
     calendar = {
-        "hour": clock % DAY // 3600,
+        "hour": clock % DAY // HOUR,
         "minute": clock % 3600 // 60,
         "weekday": (clock // DAY + 3) % 7,
     }

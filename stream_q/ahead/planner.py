@@ -242,7 +242,7 @@ def _entries(program: Program, found: Schedule, day: Course, chooser: int) -> li
     actions, clock = day.actions[:, 0, chooser], found.outlook.clock[: len(day.actions)]
     # Later decisions undo older surprises, so only those of the last hours add up.
     hours = np.minimum((clock - clock[0]) / HOUR, _UNDONE_AFTER_HOURS)[:, None]
-    noise = np.square(found.plant.noise[(clock % DAY // HOUR).astype(int)]) * hours
+    noise = np.square(found.plant.noise[found.outlook.hours[: len(clock)]]) * hours
     spread = day.states[:-1, :, chooser, :SLOW].var(axis=1)
     doubts = hindsight.Z_SCORE * np.sqrt(spread + noise + found.plant.resolution**2 / 12)
     is_news = (np.diff(actions, prepend=-1) != 0) | (np.diff(clock // 3600, prepend=-1) != 0)

@@ -13,7 +13,7 @@ from stream_q.ahead.timers import Timers
 from stream_q.control.arrays import is_true
 from stream_q.control.program import Program
 from stream_q.core.arrays import Flags, Floats, Integers, Singles
-from stream_q.core.kinds import DAY, HOUR
+from stream_q.core.kinds import DAY
 from stream_q.methods.chain import Steps
 
 KEPT_SECONDS = DAY + 3600
@@ -99,7 +99,7 @@ def solved(program: Program, fit: Fit, outlook: Outlook, steps: int) -> Steps[Sc
         )
         for offset in range(rows.stop - rows.start - 1, -1, -1):
             time = rows.start + offset
-            blur = blurs[int(outlook.clock[time] % DAY // 3600)]
+            blur = blurs[outlook.hours[time]]
             blurred = (blur @ (values - breaches[time, :, None]).reshape(len(blur), -1)).ravel()
             around = corners[:, timers.actions, offset] * len(by_phase) + by_phase[:, None]
             entering = (blurred.take(around) * shares[:, timers.actions, offset]).sum(
@@ -165,7 +165,7 @@ def _depths(
     found = np.zeros((len(later), len(lattice.states)))
     outside = {name: each[later, None] for name, each in outlook.numbers.items()}
     by_hour = np.square(plant.noise) + np.square(np.roll(plant.noise, -1, axis=0))
-    risks = (by_hour / (by_hour.mean(axis=0) + 1e-12))[(outlook.clock % DAY // HOUR).astype(int)]
+    risks = (by_hour / (by_hour.mean(axis=0) + 1e-12))[outlook.hours]
     for place, name in enumerate(program.affects):
         axis, readings = lattice.axes[place], lattice.states[:, place]
         states = np.tile(fit.states[-1], (_FINE, 1))
