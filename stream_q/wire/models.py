@@ -168,6 +168,7 @@ class Planned(BaseModel):
     time: float
     action: Label
     readings: dict[str, float]
+    doubt: dict[str, float] = Field(default={}, description="Half of a rough 90% interval.")
 
 
 class Savings(BaseModel):
