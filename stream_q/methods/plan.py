@@ -59,6 +59,7 @@ class Plan:
         self._solved_visits: Integers = np.zeros((rows, outcomes.width), np.int64)
         self._optimism: Optimism | None = None
         self._steps: Steps[None] | None = None
+        self._errors: Floats | None = None  # by action and state, once they are asked for
 
     def use(self, settings: Settings, *, is_live: bool) -> None:
         """Only a table that `is_live` is asked what to explore."""
@@ -146,8 +147,9 @@ class Plan:
     def errors(self, situation: Situation) -> list[float] | None:
         if not self.model or situation.state is None or situation.state >= self.model.rows:
             return None
-        errors = self.model.spread(self.model.errors(self.cautious), np.inf)
-        return list(errors[:, situation.state].tolist())
+        if self._errors is None:
+            self._errors = self.model.spread(self.model.errors(self.cautious), np.inf)
+        return list(self._errors[:, situation.state].tolist())
 
     def reward_spread(self) -> float | None:
         return float(np.ptp(self.model.reward_range)) if self.model else None
@@ -189,6 +191,7 @@ class Plan:
             model, *(_resized(v, earlier, model) for v in (self.plain, self.cautious))
         )
         self.model, self.plain, self.cautious = model, plain.values, cautious.values
+        self._errors = None
         self.q = grown(model.spread(cautious.q, 0.0).T, len(self.q))
         self._solved_visits = grown(visits, len(self.q))
 
