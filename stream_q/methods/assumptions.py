@@ -29,19 +29,16 @@ class Suspect(NamedTuple):
 
 class _Test:
     def __init__(self, suspect: Suspect, keys: Integers, surprises: Floats) -> None:
-        self.suspect, self._rows = suspect, np.flatnonzero(keys >= 0)
-        _, self._groups, self._sizes = np.unique(
-            keys[self._rows], return_inverse=True, return_counts=True
-        )
-        self.observed = self.agreement(surprises)
+        distinct, self._groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        self.suspect, self._weights = suspect, (distinct >= 0) / sizes
+        self._row_weights = self._weights[self._groups]
+        self.observed = self.agreement(surprises, np.square(surprises).sum(axis=0))
         self.shuffled: list[float] = []
 
-    def agreement(self, surprises: Floats) -> float:
-        """How alike the surprises within the groups are."""
-        own = surprises[:, self._rows]
-        sums = np.array([np.bincount(self._groups, each, len(self._sizes)) for each in own])
-        squares = np.bincount(self._groups, (own**2).sum(axis=0), len(self._sizes))
-        return float((((sums**2).sum(axis=0) - squares) / self._sizes).sum())
+    def agreement(self, surprises: Floats, squares: Floats) -> float:
+        """How alike the surprises within the groups are. `squares` has each row's sum of them."""
+        by_group = sum(np.square(np.bincount(self._groups, each)) for each in surprises)
+        return float(np.sum(by_group * self._weights) - np.sum(squares * self._row_weights))
 
     @property
     def is_beyond_doubt(self) -> bool:
@@ -73,9 +70,10 @@ def culprit(
         if suspect.across_cells:
             tests.append(_Test(suspect, across, surprises))
     while tests and not tests[0].is_beyond_doubt:
-        shuffled = surprises[:, np.argsort(cells + rng.random(len(cells)))]
+        shuffled = surprises.take(np.argsort(cells + rng.random(len(cells))), axis=1)
+        squares = np.square(shuffled).sum(axis=0)
         for test in tests:
-            test.shuffled.append(test.agreement(shuffled))
+            test.shuffled.append(test.agreement(shuffled, squares))
         tests = [t for t in tests if t.shuffled[-1] < t.observed - 1e-9 * abs(t.observed) - 1e-9]
     return tests[0].suspect if tests else None
 
