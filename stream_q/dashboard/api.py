@@ -143,7 +143,7 @@ class Api:
         return query.days(self._data, table, at)
 
     def evaluate(self, table: str = "default", at: str | None = None) -> query.Evaluation:
-        pins = len(query.snapshots(self._data, table)["pins"])  # which change no moment
+        pins = query.pins_changed(self._data)  # which changes no moment
         return self._evaluated(table, query.moment(self._data, table, at), pins)
 
 

@@ -10,7 +10,7 @@ from stream_q.query.diff import diff
 from stream_q.query.evaluate import Evaluation, evaluate
 from stream_q.query.history import history
 from stream_q.query.layout import layout
-from stream_q.query.listings import moment, rejects, snapshots, table_names
+from stream_q.query.listings import moment, pins_changed, rejects, snapshots, table_names
 from stream_q.query.overview import OverviewRow, overview
 from stream_q.query.search import folded
 from stream_q.query.status import folder_status, partitions, status, statuses
@@ -41,6 +41,7 @@ __all__ = [
     "open_table",
     "overview",
     "partitions",
+    "pins_changed",
     "rejects",
     "require_extra",
     "rewards",

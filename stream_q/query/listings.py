@@ -92,3 +92,9 @@ def rejects(
             | ({"unrouted": True} if owner is None else {})
             for owner, reject in stored_rejects.latest(db, stored, limit, until)
         ]
+
+
+def pins_changed(data: Path | str) -> int:
+    """How often a pin was set or taken out, in any table."""
+    with database.reading(Path(data)) as db:
+        return pins.revision(db)

@@ -34,7 +34,7 @@ _LOSSES = {
 def status(
     data: Path | str = "stream-q-data", table: str = "default", at: When = None
 ) -> dict[str, Any]:
-    """Counters and health; `docs/queries.md` explains each key."""
+    """Counters and health; `docs/results.md` explains each key."""
     with database.reading(Path(data)) as db:
         stored = db.table(table)
         moment = moments.resolve(stored, at)
@@ -101,13 +101,11 @@ def _with_losses(found: dict[str, Any]) -> dict[str, Any]:
 
 def _shared(db: database.Database) -> dict[str, Any]:
     counters = {name: db.get(name, 0) for name in FOLDER_COUNTERS}
-    running = db.has_writer()
     outage = standing.outage(db)
-    connected = not outage
     return counters | {
         "size_bytes": db.size(),
-        "running": running,
-        "connected": connected,
+        "running": outage != standing.STOPPED,
+        "connected": not outage,
         "outage": outage,
     }
 
