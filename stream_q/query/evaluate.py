@@ -116,26 +116,28 @@ def evaluate(
             else None
         )
         if on:
-            evidence, taught = held_out.from_log(stored, moment, on, states, learned, skip_bad)
+            from stream_q.query.other_log import evidence_from  # whose readers are slow to load
+
+            evidence, taught = evidence_from(stored, moment, on, states, learned, skip_bad)
             if taught:
                 notes.append(f"{taught:,} of its transitions taught this table, and are left out.")
         if not evidence or not evidence.size:
             if on:
                 notes.append("So the table is scored on its own journal, a part at a time.")
             evidence, is_own = held_out.from_journal(stored, moment), True
-    measure = "discounted return" if evidence.ends else "reward per step"
-    found = _undecided(table, moment, settings, measure, evidence.size, trial, notes)
-    found["pinned"] = pinned and overtaking(pinned.pin)
-    if evidence.size and isinstance(learned.method, Model):
-        _simulate(found, evidence, learned.method, states.labels, is_own=is_own)
-        if pinned and isinstance(pinned.table.method, Model) and found["low"] is not None:
-            then = simulated(pinned.table.method, evidence, states.labels, is_own=False)
-            if not isinstance(then, str):
-                is_above = found["low"] > then.policy.high
-                found["pinned"] = overtaking(pinned.pin, then.policy.value, overtaken=is_above)
-    elif evidence.size:
-        _estimate(found, evidence, learned, settings, states.labels, pinned)
-    return _with_trial(found)
+        measure = "discounted return" if evidence.ends else "reward per step"
+        found = _undecided(table, moment, settings, measure, evidence.size, trial, notes)
+        found["pinned"] = pinned and overtaking(pinned.pin)
+        if evidence.size and isinstance(learned.method, Model):
+            _simulate(found, evidence, learned.method, states.labels, is_own=is_own)
+            if pinned and isinstance(pinned.table.method, Model) and found["low"] is not None:
+                then = simulated(pinned.table.method, evidence, states.labels, is_own=False)
+                if not isinstance(then, str):
+                    is_above = found["low"] > then.policy.high
+                    found["pinned"] = overtaking(pinned.pin, then.policy.value, overtaken=is_above)
+        elif evidence.size:
+            _estimate(found, evidence, learned, settings, states.labels, pinned)
+        return _with_trial(found)
 
 
 def _undecided(

@@ -3,37 +3,30 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core import traits
 from stream_q.core.arrays import Floats, Integers
-from stream_q.core.batching import to_batch
-from stream_q.core.columns import actions_in
 from stream_q.core.events import Moment, Passes, SettingsChanged
-from stream_q.core.labels import order
-from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Settings
 from stream_q.core.transitions import Batch
 from stream_q.methods.outcomes import Outcomes
 from stream_q.methods.returns import Episodes
 from stream_q.methods.rule import Compiler
 from stream_q.methods.table import Table
-from stream_q.query import overlap
 from stream_q.store import journal, labels, lineage, planning, replay
 from stream_q.store.database import Stored
 from stream_q.store.entries import Landmark
 from stream_q.store.segments import RUN, Segment
 
-if TYPE_CHECKING:
-    from stream_q.files.logs_in import Log
-
 _FOLDS = 10
 _BLOCK = 50  # where episodes are few, they go to the folds so many steps at a time
 _CHUNK = 200_000
 MOST_SCORED, _SCORED_PER_CELL = 1_000_000, 20
+_MODELS_SHARE = 0.25  # of that, as each of its fits takes only a sample
 
 
 class Part(NamedTuple):
@@ -66,7 +59,7 @@ class Evidence:
 
     def tell_readings_apart(self) -> None:
         """Give `records` a state for each distinct reading, by which steps are seen to follow."""
-        self.records = _by_reading(self.batch).records
+        self.records = by_reading(self.batch).records
 
     @cached_property
     def episodes(self) -> Episodes:
@@ -101,15 +94,14 @@ class _Lesson(NamedTuple):
     stop: int
     settings: Settings
     again: bool = False
+    earlier: range = range(0)  # of the journal: what a further pass goes over before `start`
 
 
 def from_journal(stored: Stored, moment: Moment) -> Evidence:
     """Each tenth of the journal, with a table that has learned all the rest in the same way."""
     settings, spans = journal.settings_at(stored, moment), lineage.spans(stored, moment)
     rows = labels.count(stored)
-    spans = _latest(
-        stored, spans, max(MOST_SCORED, _SCORED_PER_CELL * rows * len(settings.actions))
-    )
+    spans = _latest(stored, spans, most_scored(stored, settings))
     history, lessons = _history(stored, spans)
     batch, origin = history.batch, spans[0].origin.moment
     start = replay.table_at(stored, origin).arrays()
@@ -117,7 +109,7 @@ def from_journal(stored: Stored, moment: Moment) -> Evidence:
     ends = batch.records["end"] != 0
     blocks = np.arange(batch.size) // _BLOCK if ends.sum() < 2 * _FOLDS else 0
     folds = (np.cumsum(ends) - ends + blocks) % _FOLDS
-    outcomes = _count(Outcomes(len(settings.actions), settings.half_life), batch)
+    outcomes = counted_into(Outcomes(len(settings.actions), settings.half_life), batch)
 
     def parts() -> Iterator[Part]:
         for fold in range(_FOLDS):
@@ -126,32 +118,38 @@ def from_journal(stored: Stored, moment: Moment) -> Evidence:
             if settings.plans:
                 _plan(table, batch, folds != fold, Outcomes.unpack(counted), settings)
             else:
-                _learn(table, batch, folds != fold, lessons)
+                _learn(stored, table, batch, folds != fold, lessons)
             yield Part(table, outcomes.part(batch, folds == fold), folds == fold)
 
     return Evidence(history, outcomes, parts)
 
 
+def most_scored(stored: Stored, settings: Settings) -> int:
+    """This bounds the memory."""
+    if settings.interpolates:
+        return int(_MODELS_SHARE * MOST_SCORED)
+    return max(MOST_SCORED, _SCORED_PER_CELL * labels.count(stored) * len(settings.actions))
+
+
 def _latest(stored: Stored, spans: list[lineage.Span], most: int) -> list[lineage.Span]:
-    """Those with the last so many transitions, which bounds the memory. Further passes need all
-    that they went over.
-    """
+    """Those with the last so many transitions, further passes not counted."""
     for index, (origin, upto) in reversed(list(enumerate(spans))):
-        if (cut := upto.applied - most) > origin.moment.applied:
-            marks = journal.landmarks(stored, upto)
-            if any(isinstance(event, Passes) and at.applied > cut for at, event in marks):
-                return spans
+        cut = upto.applied - most
+        for at, event in journal.landmarks(stored, upto):
+            if isinstance(event, Passes) and at.applied > max(cut, origin.moment.applied):
+                cut -= at.applied - event.origin
+        if cut > origin.moment.applied:
             start = journal.at_count(stored, cut)
             first = Landmark(start, SettingsChanged(journal.settings_at(stored, start)))
             return [lineage.Span(first, upto), *spans[index + 1 :]]
-        most -= upto.applied - origin.moment.applied
+        most = origin.moment.applied - cut
     return spans
 
 
 def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[SentTransitions, list[_Lesson]]:
     segments: list[Segment] = []
     lessons: list[_Lesson] = []
-    size = 0
+    size, oldest = 0, journal.first(stored).applied
     for origin, upto in spans:
         settings = origin.event.settings
         for item in journal.read(stored, origin.moment, upto):
@@ -162,7 +160,9 @@ def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[SentTransitions
             settings = item.event.settings
             if isinstance(item.event, Passes):
                 times = round((item.moment.applied - item.event.origin) / item.event.span)
-                lessons += [_Lesson(max(size - item.event.span, 0), size, settings, True)] * times
+                start, end = max(size - item.event.span, 0), item.event.origin
+                earlier = range(max(end - item.event.span, oldest), end - (size - start))
+                lessons += [_Lesson(start, size, settings, True, earlier)] * times
     whole = Segment.join(segments) if segments else Segment()
     names: dict[str, int] = {}
     by_run = [
@@ -172,10 +172,14 @@ def _history(stored: Stored, spans: list[lineage.Span]) -> tuple[SentTransitions
     return SentTransitions(whole.batch, senders, list(names)), lessons
 
 
-def _learn(table: Table, batch: Batch, kept: NDArray[np.bool_], lessons: list[_Lesson]) -> None:
+def _learn(
+    stored: Stored, table: Table, batch: Batch, kept: NDArray[np.bool_], lessons: list[_Lesson]
+) -> None:
     compiler, own, before = Compiler(), batch.only(kept), np.append(0, np.cumsum(kept))
     compiler.expect(_FOLDS * sum(lesson.stop - lesson.start for lesson in lessons))
-    for start, stop, settings, again in lessons:
+    for start, stop, settings, again, earlier in lessons:
+        for part in lineage.batches(stored, earlier.start, earlier.stop) if earlier else ():
+            table.repeat_pass(part, settings, compiler)
         if (part := own.cut(int(before[start]), int(before[stop]))).size:
             (table.repeat_pass if again else table.learn)(part, settings, compiler)
 
@@ -186,41 +190,11 @@ def _plan(
     outcomes.half_life = settings.half_life * (1 - 1 / _FOLDS)
     own = batch.only(kept)
     table.count(own)
-    table.follow(settings, lambda: _count(outcomes, own))
+    table.follow(settings, lambda: counted_into(outcomes, own))
     table.method.think(table.visits)
 
 
-def from_log(
-    stored: Stored, moment: Moment, log: "Log", states: Numbering, table: Table, skip_bad: bool
-) -> tuple[Evidence, int]:
-    """Also returns how many of the log's transitions are left out, as they taught the table."""
-    from stream_q.files.logs_in import BadRow
-    from stream_q.wire.schema import RowSchema
-
-    settings, batches, kinds = log.completed(journal.settings_at(stored, moment)), [], []
-    actions = dict(settings.action_numbers)
-    for chunk in log.chunks(RowSchema.of(settings)):
-        unknown = () if settings.interpolates else actions_in(chunk.rows)  # to the table, perhaps
-        for action in sorted(unknown, key=order):
-            actions.setdefault(action, len(actions))
-        batch, refused = to_batch(chunk.rows, states, actions, settings.bins)
-        for line, cause, _ in () if skip_bad else chunk.all_bad(refused):
-            raise BadRow(log.place(line), cause)
-        batches.append(batch)
-        kinds.append(chunk.kinds_without(refused))
-    names = [traits.attached("file/", each) for each in log.traits.kinds()]
-    whole = SentTransitions(Batch.join(batches), np.concatenate(kinds).astype(np.int64), names)
-    learned = _history(stored, lineage.spans(stored, moment))[0].batch
-    if settings.interpolates:
-        taught = overlap.repeated(*(_by_reading(each) for each in (whole.batch, learned)))
-    else:
-        taught = overlap.taught(whole.batch, learned)
-    own = whole.only(~taught)
-    outcomes = _count(Outcomes(len(actions)), own.batch)
-    return Evidence(own, outcomes, lambda: [Part(table, outcomes.sums)]), int(taught.sum())
-
-
-def _by_reading(batch: Batch) -> Batch:
+def by_reading(batch: Batch) -> Batch:
     records = batch.records.copy()
     for side, field in enumerate(("state", "next_state")):
         hashes = records[field].astype(np.uint64)
@@ -230,7 +204,7 @@ def _by_reading(batch: Batch) -> Batch:
     return batch._replace(facts=records.tobytes())
 
 
-def _count(outcomes: Outcomes, batch: Batch) -> Outcomes:
+def counted_into(outcomes: Outcomes, batch: Batch) -> Outcomes:
     for part in batch.parts(_CHUNK):
         outcomes.add(part)
     return outcomes.merge()

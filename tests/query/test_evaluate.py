@@ -6,6 +6,8 @@ import pytest
 from stream_q import query, train
 from stream_q.files.logs_in import open_log
 from stream_q.jobs.retrain import retrain
+from stream_q.query import held_out
+from stream_q.store import database, journal
 from tests.support import logs
 from tests.support.learning import evaluated, running, shown_policy, teach
 from tests.support.processes import run, run_json
@@ -167,3 +169,45 @@ def test_a_long_journal_is_scored_on_its_latest_part(method, data, monkeypatch):
     found = query.evaluate(data)
     assert (found["transitions"], found["verdict"]) == (1000, "better")
     assert found["low"] < 1 < found["high"]
+
+
+@pytest.mark.parametrize("later", [0, 400, 1000, 1500])
+def test_parts_of_a_long_journal_take_all_its_passes_but_over_their_own_rows(
+    later, data, monkeypatch
+):
+    rows = TASK.log(TASK.uniform, 3000 + later, 0)
+    train(data, [row[:5] for row in rows[:3000]], passes=3)
+    if later:
+        train(data, [row[:5] for row in rows[3000:]])
+    monkeypatch.setattr("stream_q.query.held_out.MOST_SCORED", 1000)
+    monkeypatch.setattr("stream_q.query.held_out._SCORED_PER_CELL", 0)
+    with database.reading(data) as db:
+        stored = db.table("default")
+        evidence = held_out.from_journal(stored, journal.head(stored))
+        assert evidence.size == 1000
+        for table, _, own in evidence.parts():
+            repeated = 3000 - own[: max(1000 - later, 0)].sum()
+            assert table.visits.sum() == len(rows) - own.sum()
+            assert table.arrays()["rehearsed"].sum() == 2 * repeated
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_of_a_long_log_the_end_is_scored_unless_it_is_sorted(is_sorted, tmp_path, monkeypatch):
+    rows = TASK.log(TASK.uniform, 60_000, 0)
+    monkeypatch.setattr("stream_q.query.held_out.MOST_SCORED", 1000)
+    with running(actions=3, method="plan") as (data, engine):
+        teach(engine, TASK.log(TASK.uniform, 2000, 1))
+        with open_log(write(tmp_path / "long.jsonl", sorted(rows) if is_sorted else rows)) as log:
+            scored = query.evaluate(data, on=log)["transitions"]
+    assert scored == 60_000 if is_sorted else 1000 <= scored < 30_000
+
+
+def test_rows_that_taught_any_part_of_a_long_journal_are_left_out(tmp_path, monkeypatch):
+    rows = TASK.log(TASK.uniform, 6000, 0)
+    monkeypatch.setattr("stream_q.query.held_out.MOST_SCORED", 1000)
+    monkeypatch.setattr("stream_q.store.journal._READ_BYTES", 1)
+    with running(actions=3, method="plan") as (data, engine):
+        for start in range(0, 5000, 500):
+            teach(engine, rows[start : start + 500])
+        with open_log(write(tmp_path / "mixed.jsonl", rows[:300] + rows[4400:5200])) as log:
+            assert query.evaluate(data, on=log)["transitions"] == 200
