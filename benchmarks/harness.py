@@ -53,7 +53,7 @@ def in_batches(rows: Rows, size: int = 1000) -> Rows:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def peak_megabytes(pid: int) -> float:
+def peak_megabytes(pid: int | str) -> float:
     line = next(x for x in Path(f"/proc/{pid}/status").read_text().splitlines() if "VmHWM" in x)
     return int(line.split()[1]) * 1024 / 1e6
 
@@ -126,14 +126,17 @@ class Bench:
         *options: object,
         topic: str | Callable[[int], str] = TOPIC,
         fast: bool = False,
+        last: Any = (0, 0, 0, 0, 0),
     ) -> Figures:
-        """Time a learner from before it connects to its last journal entry. It is then killed."""
+        """Time a learner from before it connects to its last journal entry. It is then killed.
+
+        `last` is a valid transition, whose arrival in a table of its own marks the end.
+        """
         with self.broker() as broker:
             with self.learner(broker, *options) as first:
                 first.stop()
             send(broker.port, payloads, topic)
-            state = [0, 0] if BINS[0] in options else 0
-            send(broker.port, [[state, 0, 0, state, 0]], "stream-q/last/transitions")
+            send(broker.port, [last], "stream-q/last/transitions")
             filled = cpu_seconds(broker.popen.pid)
             with self.learner(broker, *options, fast=fast) as learner:
                 deadline = time.monotonic() + 600

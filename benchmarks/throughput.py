@@ -46,7 +46,8 @@ def _matrix(rows: Rows) -> list[list[float]]:
 def _ours(
     bench: Bench, payloads: Rows, count: int, expected: object, *options: str, fast: bool = False
 ) -> Figures:
-    figures = bench.drain(payloads, count, *options, fast=fast)
+    state = [0, 0] if BINS[0] in options else 0
+    figures = bench.drain(payloads, count, *options, fast=fast, last=(state, 0, 0, state, 0))
     assert as_dict(open_table(bench.data)) == expected
     return figures
 
