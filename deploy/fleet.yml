@@ -1,4 +1,7 @@
 # Three RabbitMQ nodes, Mosquitto with its bridge, two workers and a dashboard. See docs/fleet.md.
+#
+#   export FLEET_PASSWORD=$(openssl rand -hex 16) FLEET_COOKIE=$(openssl rand -hex 16)  # keep both
+#   docker compose -f deploy/fleet.yml up --build
 name: stream-q-fleet
 
 x-rabbit: &rabbit

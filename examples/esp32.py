@@ -1,6 +1,7 @@
 """A thermostat for an ESP32 with MicroPython, a DHT22 on pin 4 and a relay on pin 5.
 
-Join your Wi-Fi in boot.py, and copy this file to the board as main.py.
+Join your Wi-Fi in boot.py, and copy this file to the board as main.py. If the firmware lacks
+`umqtt.simple`, install that with `mip`.
 """
 
 import json

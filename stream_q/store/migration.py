@@ -2,6 +2,8 @@
 
 A folder of format 2 may still have rows that format 1 wrote. What is damaged is left as it is, so
 that it still counts as damaged, and all the rest still opens.
+
+Format 1 counted further passes as visits. They are taken out, unless they were pruned away.
 """
 
 import json

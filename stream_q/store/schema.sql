@@ -1,5 +1,16 @@
--- Format 3. docs/store.md explains each table. A change here needs a new format number and a
--- migration. The columns that earlier formats lacked come last.
+-- Format 3, for SQLite 3.24 or later, with WAL and synchronous=FULL. A change here needs a new
+-- format number and a migration. The columns that earlier formats lacked come last.
+--
+-- commits     The latest commits of all tables, until their changes are filed under each table
+-- journal     Each table's transitions, in segments, and its events, such as a rollback
+-- labels      The states' labels, in the order of their numbers
+-- snapshots   Values and visits, as raw little-endian arrays in `snapshot_parts`
+-- solutions   A large plan's last values, as a start for the next solve
+-- episodes    The length and return of each finished episode
+-- signals     A controller's raw readings, forecasts, commands, steps, modes and predictions
+-- sources     What recognises a numbered duplicate, open episodes, and devices' last answers
+-- deliveries  What recognises a message that the broker sends again
+-- meta        The MQTT session, and any position in a fleet's log
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 

@@ -1,5 +1,8 @@
 """A stretch of a table's transitions as the store keeps it: facts, and apart from them results.
 
+The results are only a cache. Copying them is several times faster than running the rule again,
+and `history` needs no table with them.
+
 Every part is a sequence of records, so two segments are joined by joining their parts.
 """
 
