@@ -196,9 +196,9 @@ class Engine:
             raise NoTables
         # This write also syncs what a killed learner left unsynced, before we build on it.
         values: dict[str, object] = {"started": time, "max_cells": config.max_cells}
-        if config.options.controllers:
-            guarded = {*self._db.get(guards.GUARDED, []), *config.options.controllers}
+        if guarded := {*self._db.get(guards.GUARDED, []), *config.options.controllers}:
             values[guards.GUARDED] = sorted(guarded)
+            values[guards.LEFT_OUT] = sorted(guarded - {*config.options.controllers})
         if config.many_tables:
             defaults = catalogue.defaults
             values["defaults"] = defaults.options() | {"actions": defaults.actions or None}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from stream_q.methods.model import accuracy
-from stream_q.query.standing import outage
+from stream_q.query.standing import left_out, outage
 from stream_q.store import database, figures, rejects, senders, signals
 from stream_q.store.figures import Summary
 
@@ -42,6 +42,8 @@ def _line(
 ) -> OverviewRow:
     stored, first, settings, counters, tally, worked_out = summary
     standing = signals.standing(stored) if settings.control else None
+    if standing:
+        why_down = why_down or left_out(stored)
     last, count = tally.last_transition, tally.applied - first.applied
     usual_gap = max(
         (last - first.time) / max(count, 1), (settings.control and settings.control.every) or 0

@@ -18,7 +18,7 @@ from stream_q.core.kinds import DAY
 from stream_q.core.labels import Label, listing
 from stream_q.core.settings import Settings
 from stream_q.core.signals import ActionReport, Availability, Command, ModeChange, Reading
-from stream_q.store import heartbeat, signals
+from stream_q.store import guards, heartbeat, signals
 from stream_q.store.database import Database, Stored
 
 STOPPED, FROZEN, NO_BROKER = "learner stopped", "learner not responding", "learner has no broker"
@@ -60,6 +60,10 @@ def outage(db: Database) -> str | None:
     return None if db.get("connected") else NO_BROKER
 
 
+def left_out(stored: Stored) -> str | None:
+    return _NOT_RUN if stored.name in stored.db.get(guards.LEFT_OUT, ()) else None
+
+
 def present(
     stored: Stored, moment: Moment, settings: Settings, *, is_live: bool, why_down: str | None
 ) -> Present | None:
@@ -74,9 +78,8 @@ def present(
     is_overdue = control.every and now - last.time > max(
         _MISSED_STEPS * control.every, _LEAST_SILENCE
     )
-    return Present(
-        moment.applied, last.time, now, is_live, why_down or (_NOT_RUN if is_overdue else None)
-    )
+    why_down = why_down or (_NOT_RUN if is_overdue else left_out(stored))
+    return Present(moment.applied, last.time, now, is_live, why_down)
 
 
 def program_of(table: str, settings: Settings) -> Program | None:

@@ -42,6 +42,10 @@ class Dispatcher(Recorder):
             log.info(
                 "These tables keep their own settings, as --table names none: %s.", listing(kept)
             )
+        if left_out := [*filter(db.find, db.get(guards.LEFT_OUT, []))]:
+            log.warning(
+                "These controllers do not run, as no --config has them: %s.", listing(left_out)
+            )
         super().__init__(db, config, notices)
 
     def _store(self, envelopes: Sequence[Envelope], position: Position) -> Outputs:

@@ -15,6 +15,7 @@ from stream_q.store.errors import WriteFailed
 
 FILE = "guards.json"
 GUARDED = "guarded"  # the database's list of the tables that the file has to know
+LEFT_OUT = "left out"  # and of those among them that the learner's config lacks
 
 
 @dataclass

@@ -293,6 +293,17 @@ def test_a_controller_that_was_removed_leaves_home_assistant(broker, serve, conf
     assert {m.topic for m in heard if not m.payload} == {m.topic for m in heard[1:6]}
 
 
+def test_a_controller_that_the_config_lacks_is_not_shown_as_running(broker, serve, config, data):
+    learner = serve(broker, *config("baseline"), actions=None)
+    with Peer(broker.port, "fan/set") as fan:
+        fan.say("air", 20)
+        until(fan, b"ON")
+    learner.stop()
+    assert "These controllers do not run" in serve(broker).log
+    assert query.status(data, "fan")["control"]["outage"] == "controller not running"
+    assert query.overview(data)[0]["trouble"] == ["controller not running"]
+
+
 def test_home_assistant_gets_one_device_and_again_after_its_restart(broker, serve, config):
     serve(broker, *config("shadow"), actions=None)
     with Peer(broker.port, "homeassistant/+/+/+/config") as home:
