@@ -42,6 +42,12 @@ def release(tmp_path):
         pytest.skip("this copy has no git history")
 
 
+def as_released():
+    table = living(hold="15m")
+    table["inputs"]["temp"]["valid"] = [0, 45]
+    return table
+
+
 def stored(data):
     table, did = open_table(data, "living"), query.timeline(data, "living")["did"][:-1]
     return [table.states, table.visits.tolist(), list(map(list, did))]
@@ -51,7 +57,7 @@ def stored(data):
 def test_it_opens_whole_relearns_nothing_and_keeps_its_mode(release, data, mode):
     written = release.python(WRITE, data, mode)
     assert (stored(data), verify(data)[0]["transitions"]) == (written, 143)
-    with plant(data, living(hold="15m")) as running:
+    with plant(data, as_released()) as running:
         assert (stored(data), query.table_names(data)) == (written, ["living"])
         running.run(House(time=START + DAY), 0.1, by_thermostat=mode == "off")
     assert (running.decisions[-1].mode, bool(running.commands)) == (mode, mode == "trial")
@@ -129,7 +135,7 @@ def test_its_backup_is_restored_in_shadow(release, data, tmp_path):
     release.python(WRITE, data, "auto")
     release.run("backup", tmp_path / "backup", "--data", data)
     restore(tmp_path / "backup", tmp_path / "restored")
-    with plant(tmp_path / "restored", living(hold="15m")) as running:
+    with plant(tmp_path / "restored", as_released()) as running:
         assert running.say(temp(15), (CLOCK, START + DAY)) == []
         assert running.decisions[-1].mode == "shadow"
 
