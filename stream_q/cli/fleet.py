@@ -125,7 +125,8 @@ def init(
         ),
     ] = None,
     keep_mb: Annotated[
-        float, option("How much of each partition's log RabbitMQ keeps.", min=0.01)
+        float,
+        option("How much of each partition RabbitMQ keeps. Only the first init sets it.", min=0.01),
     ] = 5000,
     json: Json = False,
 ) -> None:

@@ -227,7 +227,7 @@ class Settings:
         if new.awaits_fields and not self.interpolates:
             raise UsageError(
                 f"Table {table!r} has labels for states, so it cannot switch to a model. Use "
-                "another table, or make one with `stream-q retrain --method model`."
+                "another table. If they are numbers, `stream-q retrain --method model` makes one."
             )
         return new.checked()
 

@@ -47,7 +47,7 @@ def make_transition(
 ) -> Transition:
     """The one form of a transition. `done` makes a time limit and legal actions irrelevant."""
     if next_state is None and not done:
-        raise ValueError("next_state is missing, which only a transition that is done may do")
+        raise ValueError("next_state is missing. Only a real end needs none; a time limit does")
     if done or (not truncated and next_actions is None):
         return (state, action, reward, next_state, done)
     legal = None if next_actions is None else tuple(dict.fromkeys(next_actions))

@@ -22,6 +22,10 @@ def train(
     skip_bad: bool = False,
     again: bool = False,
     one_step: bool = False,
+    decimal: str | None = None,
+    keep_spaces: bool = False,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
     max_cells: int = limits.CELLS,
     **settings: Any,
 ) -> training.Trained:
@@ -30,7 +34,7 @@ def train(
     Further keywords are table settings, such as `gamma`, `method`, `bins` and `fields`. Exactly
     the same data is not learned twice, unless `again` is set.
     """
-    dialect = Dialect(one_step=one_step)
+    dialect = Dialect(decimal, keep_spaces, encoding, sheet, one_step)
     with ExitStack() as stack:
         if isinstance(rows, str | os.PathLike):
             log = stack.enter_context(open_log(Path(rows), dialect))

@@ -109,7 +109,8 @@ def train(
         _keep_rejects(editor.live, spool)
         report = _report(editor.live, spool, logs, outcome)
         report["notes"] += [
-            f"The table has learned {name} already, so it was left out. --again learns it anew."
+            f"The table has learned {name} already, so it was left out. --again learns it twice, "
+            "and `stream-q retrain` learns it under other settings."
             for name in repeated
         ]
         if start and settings.plans:

@@ -41,15 +41,18 @@ if TYPE_CHECKING:
     from stream_q.files.logs_in import Log
 
 _UNDECIDED: Verdict = "not enough evidence"
-_NO_TRANSITIONS = "The table has no transitions to score it on. Give a log with --on."
+_NO_TRANSITIONS = (
+    "The table's values rest on no stored transitions, so it cannot be scored on those. Give a "
+    "log with --on."
+)
 _ONE_ACTION = (
     "The data has only one action in each state, so there is nothing to compare it with. "
     "Try other actions now and then."
 )
 _SHORT_TRIAL = "The trial is too short to show a difference. Let it run on."
 _SIMULATED = (
-    "The policy was played in models of the data, within the episodes' time limit. No log can show "
-    "a catastrophe that it does not hold."
+    "The policy was played in models of the data, within the episodes' time limit. A rare "
+    "catastrophe may be missing from that data."
 )
 _OVERLAP = "The two intervals overlap. More transitions would narrow them."
 _UNSUPPORTED = "The policy goes where the data has too little. Let it explore there."
@@ -92,11 +95,16 @@ def evaluate(
     data: Path | str = "stream-q-data",
     table: str = "default",
     at: When = None,
-    on: "Log | None" = None,
+    on: "Log | Path | str | None" = None,
     *,
     skip_bad: bool = False,
 ) -> Evaluation:
     """From the table's own journal, or from another log. `docs/methods.md` explains each key."""
+    if isinstance(on, Path | str):
+        from stream_q.files.logs_in import open_log
+
+        with open_log(Path(on)) as log:
+            return evaluate(data, table, at, log, skip_bad=skip_bad)
     with database.reading(Path(data)) as db:
         stored = db.table(table)
         moment = moments.resolve(stored, at)
@@ -338,8 +346,8 @@ def _caveats(
             )
     if judgement.lead > 0:
         yield (
-            "No log can show a catastrophe that it does not hold. One that comes less than once "
-            f"in {judgement.rarest_seen():,.0f} of the policy's steps may well be missing."
+            f"A catastrophe that comes less than once in {judgement.rarest_seen():,.0f} of the "
+            "policy's steps may be missing from this data."
         )
 
 

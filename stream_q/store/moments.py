@@ -38,7 +38,9 @@ def resolve(stored: Stored, when: When) -> Moment:
             )
         there = _moments_at(stored, count) if found[2] else [journal.at_count(stored, count)]
         if int(found[2] or 0) >= len(there):
-            raise StreamQError(f"Only {len(there) - 1} events follow transition {count:,}.")
+            raise StreamQError(
+                f"The last moment at transition {count:,} is {count}+{len(there) - 1}."
+            )
         return there[int(found[2] or 0)]
     known = tags(stored)
     if text in known:

@@ -140,3 +140,9 @@ def test_a_last_reading_may_be_nan(data):
     columns = {"obs": np.ones((2, 2)), "action": [0, 0], "reward": [0, 5], "done": [False, True]}
     columns["next_obs"] = np.array([[1, 1], [np.nan, np.nan]], np.float32)
     assert train(data, columns, bins={"x": RANGE, "y": RANGE})["episodes"] == 1
+
+
+def test_python_takes_the_options_that_errors_about_a_file_name(data, tmp_path):
+    (log := tmp_path / "log.csv").write_text("s;a;pts;s2\ncafé;0;1,500;b\n", "cp1252")
+    train(data, log, decimal=",", encoding="cp1252", fields={"reward": "pts"}, alpha=1)
+    assert open_table(data).best("café")["value"] == 1.5

@@ -65,8 +65,8 @@ def test_rows_of_another_log_that_taught_the_table_are_left_out(tmp_path):
     rows = TASK.log(TASK.uniform, 3000, 0)
     with running(actions=3, method="plan") as (data, engine):
         teach(engine, rows[:2000])
-        with open_log(write(tmp_path / "longer.jsonl", rows)) as log:
-            assert query.evaluate(data, on=log)["transitions"] == 1000
+        longer = write(tmp_path / "longer.jsonl", rows)
+        assert query.evaluate(data, on=longer)["transitions"] == 1000
         with open_log(write(tmp_path / "same.jsonl", rows[:2000])) as log:
             assert query.evaluate(data, on=log)["value"] == query.evaluate(data)["value"]
 
