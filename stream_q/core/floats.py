@@ -8,21 +8,21 @@ from numpy.typing import NDArray
 _SURE_DIGITS = 6  # that a 32-bit float always keeps
 _POWERS = 10.0 ** np.arange(23)  # which are exact
 _FEW = 64  # numbers, for which their text is the quicker way
+_NUMPYS = np.ndarray, np.floating
 
 
-def as_printed(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype.kind != "f" or array.itemsize >= 8:
-        return array
-    if array.size <= _FEW:
-        return array.astype(str).astype(float)
-    return _shortest(array.ravel()).reshape(array.shape)
+def as_printed(value: Any) -> Any:
+    """All but NumPy's short floats, alone or in an array, stay as they are."""
+    if not isinstance(value, _NUMPYS) or value.dtype.kind != "f" or value.itemsize >= 8:
+        return value
+    if value.size <= _FEW:
+        return value.astype(str).astype(float)
+    return _shortest(value.ravel()).reshape(value.shape)
 
 
 def without_numpy(value: Any) -> Any:
     """A scalar or an array as Python's own numbers and lists."""
-    if isinstance(value, np.ndarray | np.floating):
-        return as_printed(np.asarray(value)).tolist()
-    return value.tolist() if hasattr(value, "tolist") else value
+    return as_printed(value).tolist() if hasattr(value, "tolist") else value
 
 
 def _shortest(short: NDArray[Any]) -> NDArray[np.float64]:

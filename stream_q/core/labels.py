@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 
 from stream_q.core import limits, reprs
 from stream_q.core.errors import UsageError
-from stream_q.core.floats import without_numpy
+from stream_q.core.floats import as_printed, without_numpy
 
 Scalar: TypeAlias = int | float | str
 Label: TypeAlias = Scalar | tuple[Scalar, ...]
@@ -128,8 +128,8 @@ def _scalar(value: object) -> Scalar:
         if _FRACTION.fullmatch(value) and repr(float(value)) == value:
             return float(value)
         return value.lower() if value.lower() in ("true", "false") else str(value)
-    if hasattr(value, "tolist"):
-        return _scalar(without_numpy(value))
+    if hasattr(value, "item"):
+        return _scalar(as_printed(value).item())
     if value is None or value == "":
         raise ValueError("the label is empty")
     if isinstance(value, dict):

@@ -189,7 +189,7 @@ def _cells(array: NDArray[Any]) -> Cells:
 
 def widened(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.kind == "f":
-        return as_printed(array)
+        return np.asarray(as_printed(array))
     if array.dtype.kind in "cV" and not array.dtype.names:
         raise ValueError(f"it has an array of {array.dtype.name}; save numbers or text")
     with damaged("NumPy"):

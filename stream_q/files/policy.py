@@ -48,8 +48,7 @@ class Policy:
         """For a sequence or an array of states, in all of which `actions` are the legal ones."""
         try:
             legal = list(self._legal(actions))
-            widened = as_printed(states) if isinstance(states, np.ndarray) else states
-            q, visits = self._evidence_of_many(widened)
+            q, visits = self._evidence_of_many(as_printed(states))
         except (ValueError, TypeError) as error:
             raise UsageError(f"Cannot choose: {error}.") from None
         zeros = [0] * len(self.actions)

@@ -106,3 +106,7 @@ def test_a_missing_reading_is_refused(value):
 def test_an_accent_is_one_label_however_it_is_encoded():
     assert label("cafe\u0301") == "caf\u00e9"
     assert label(["cafe\u0301", 1]) == label('["caf\u00e9", 1]')
+
+
+def test_an_array_of_one_number_is_that_number_within_a_list():
+    assert label([np.array([1]), np.float32([0.7]), np.float32(0.7)]) == (1, 0.7, 0.7)
