@@ -86,6 +86,7 @@ def solved(program: Program, fit: Fit, outlook: Outlook, steps: int) -> Steps[Sc
     )
     entered = np.where(timers.following < 0, timers.firsts, timers.following)
     by_phase = np.arange(len(timers.actions))
+    hours = outlook.hours
     for stop in range(count, 0, -_CHUNK):
         rows = slice(max(stop - _CHUNK, 0), stop)
         outside = {name: each[:, None] for name, each in outlook.at(rows).items()}
@@ -99,7 +100,7 @@ def solved(program: Program, fit: Fit, outlook: Outlook, steps: int) -> Steps[Sc
         )
         for offset in range(rows.stop - rows.start - 1, -1, -1):
             time = rows.start + offset
-            blur = blurs[outlook.hours[time]]
+            blur = blurs[hours[time]]
             blurred = (blur @ (values - breaches[time, :, None]).reshape(len(blur), -1)).ravel()
             around = corners[:, timers.actions, offset] * len(by_phase) + by_phase[:, None]
             entering = (blurred.take(around) * shares[:, timers.actions, offset]).sum(
