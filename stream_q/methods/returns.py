@@ -40,6 +40,9 @@ class Episodes(NamedTuple):
     def links(self) -> int:
         return int(np.count_nonzero(self.previous >= 0))
 
+    def are_in_order(self, records: NDArray[np.void]) -> bool:
+        return bool(self.links >= 0.9 * np.count_nonzero(records["end"] == 0))
+
 
 def observed(records: NDArray[np.void], episodes: Episodes) -> float:
     """The mean return of the finished episodes, undiscounted; with none, the mean reward."""
@@ -51,8 +54,7 @@ def observed(records: NDArray[np.void], episodes: Episodes) -> float:
 
 def time_limit(records: NDArray[np.void], episodes: Episodes) -> int | None:
     cut_off = episodes.steps[records["end"] == TRUNCATED]
-    is_in_order = episodes.links >= 0.9 * np.count_nonzero(records["end"] == 0)
-    return int(cut_off.max()) + 1 if len(cut_off) and is_in_order else None
+    return int(cut_off.max()) + 1 if len(cut_off) and episodes.are_in_order(records) else None
 
 
 def discounted(

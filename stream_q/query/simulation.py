@@ -76,8 +76,7 @@ def _course(evidence: Evidence, gamma: float) -> tuple[Course, Floats]:
     steps = min(returns.time_limit(records, episodes) or _LONGEST, _LONGEST)
     weights = (episodes.steps < steps) * gamma ** episodes.steps.astype(float)
     earned = np.bincount(episodes.numbers, weights * records["reward"])
-    is_in_order = episodes.links >= 0.9 * np.count_nonzero(records["end"] == 0)
-    finished = episodes.numbers[(records["end"] != 0) & is_in_order]
+    finished = episodes.numbers[(records["end"] != 0) & episodes.are_in_order(records)]
     starts = (episodes.previous < 0) & np.isin(episodes.numbers, finished)
     return Course(starts, gamma, steps), earned[finished].astype(float)
 
