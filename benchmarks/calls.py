@@ -2,27 +2,18 @@
 
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
 import pandas
 
 import stream_q
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, seconds_of
 from stream_q.query.export import export
 
 SIZES = {"100 states": (100, 10_000), "a million": (1_000_000, 2_000_000)}
 ASKED = 10_000
-
-
-def _seconds(call: Callable[[], Any]) -> float:
-    began = time.perf_counter()
-    call()
-    return time.perf_counter() - began
 
 
 def _frame(states: int, rows: int) -> pandas.DataFrame:
@@ -59,7 +50,7 @@ def python_calls(bench: Bench) -> None:
             )
         stream_q.train(next(folders), frame)  # the first to need so much memory pays for it
         for name, call in calls.items():
-            found.setdefault(name, []).append(f"{_seconds(call):.3f} s")
+            found.setdefault(name, []).append(f"{seconds_of(call):.3f} s")
         policy, asked = (
             stream_q.load_policy(here / "policy.npz"),
             frame["next_state"].to_numpy()[:ASKED],
@@ -68,10 +59,10 @@ def python_calls(bench: Bench) -> None:
             "`act`": lambda policy=policy, asked=asked: [*map(policy.act, asked.tolist())],
             "`act` on an array, for each state": partial(policy.act, asked),
         }.items():
-            found.setdefault(name, []).append(f"{_seconds(call) / ASKED * 1e6:.2f} µs")
+            found.setdefault(name, []).append(f"{seconds_of(call) / ASKED * 1e6:.2f} µs")
     print(f"| | {' | '.join(SIZES)} |\n|---|---|---|")
     for name, cells in found.items():
         print(f"| {name} | {' | '.join(cells)} |")
     for name in ("numpy", "stream_q.files.policy"):
-        seconds = _seconds(partial(subprocess.run, [sys.executable, "-c", f"import {name}"]))
+        seconds = seconds_of(partial(subprocess.run, [sys.executable, "-c", f"import {name}"]))
         print(f"Starting Python and importing {name}: {seconds:.2f} s")

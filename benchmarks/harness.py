@@ -58,6 +58,12 @@ def peak_megabytes(pid: int | str) -> float:
     return int(line.split()[1]) * 1024 / 1e6
 
 
+def seconds_of(call: Callable[[], Any]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
 def cpu_seconds(*pids: int) -> float:
     stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
     return sum(int(each[11]) + int(each[12]) for each in stats) / os.sysconf("SC_CLK_TCK")

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
@@ -21,7 +21,7 @@ import pandas
 
 import stream_q
 from benchmarks import greenhouse
-from benchmarks.harness import Bench, in_batches, peak_megabytes
+from benchmarks.harness import Bench, in_batches, peak_megabytes, seconds_of
 from benchmarks.latency import series
 from stream_q import query
 from stream_q.query.export import export
@@ -90,12 +90,6 @@ def _report(bench: Bench, measure: Callable[[Case], Cells]) -> None:
         print(f"| `{case.method}` | {case.rows:,} | {' | '.join(cells.values())} |", flush=True)
 
 
-def _seconds(call: Callable[[], Any]) -> float:
-    began = time.perf_counter()
-    call()
-    return time.perf_counter() - began
-
-
 def command_line(bench: Bench) -> None:
     def cost(*arguments: object) -> str:
         command = [sys.executable, "-c", _MEASURE, *STREAM_Q, *map(str, arguments)]
@@ -156,7 +150,7 @@ def http(bench: Bench) -> None:
             cells = {}
             for route in ROUTES:
                 asked = urlencode({"state": READING} if route in ("best", "history") else {})
-                cells[route] = f"{_seconds(partial(get, f'{root}api/{route}?{asked}')):.2f}"
+                cells[route] = f"{seconds_of(partial(get, f'{root}api/{route}?{asked}')):.2f}"
             return cells | {"Peak MB": f"{peak_megabytes(server.popen.pid):.0f}"}
 
     print("Seconds\n")
@@ -192,7 +186,7 @@ def _offline_calls(case: Case) -> Cells:
         "`columns`": lambda: stream_q.open_table(case.data).columns(),
         "`evaluate`": partial(query.evaluate, case.data),
     }
-    cells = {f"{name}, s": f"{_seconds(call):.2f}" for name, call in calls.items()}
+    cells = {f"{name}, s": f"{seconds_of(call):.2f}" for name, call in calls.items()}
     export(case.data, "default", None, path, None)
     policy = stream_q.load_policy(path)
     readings = [row[0] for row in greenhouse.transitions(frame[:_CALLS])]
@@ -200,5 +194,7 @@ def _offline_calls(case: Case) -> Cells:
         "`act`": lambda: [*map(policy.act, readings)],
         "`act_many`": partial(policy.act_many, np.array(readings, object)),
     }
-    cells |= {f"{name}, µs": f"{_seconds(ask) / _CALLS * 1e6:.1f}" for name, ask in asking.items()}
+    cells |= {
+        f"{name}, µs": f"{seconds_of(ask) / _CALLS * 1e6:.1f}" for name, ask in asking.items()
+    }
     return cells | {"Peak MB": f"{peak_megabytes('self'):.0f}"}
