@@ -1,16 +1,16 @@
 """JSON rows that hold nothing but numbers, read straight into arrays.
 
-The parser flattens all arrays into one. So the rows' shape is checked on their skeleton, which is
-the text without its numbers.
+The text is parsed without its brackets, as one flat list. So the rows' shape is checked on their
+skeleton, which is the text without its numbers.
 """
 
 import re
+import struct
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
-import simdjson
+from msgspec import DecodeError, json
 from numpy.typing import NDArray
 
 from stream_q.core.column import EXACT, Column, Irregular
@@ -20,6 +20,8 @@ _OF_NUMBERS = b"0123456789+-.eE \r\n"
 _ROW = re.compile(rb"(\[(\[,{0,63}\]|),,,\2,)(?:tru|fals)?\]")  # both states have one shape
 _BETWEEN = b"\t,"  # the tab is only white space to the parser, and marks where a payload ends
 _FIRST_BYTES = 2**13
+_WITHOUT_BRACKETS = bytes.maketrans(b"[]", b"  ")
+_parse_numbers = json.Decoder(list[float]).decode
 
 
 def columns(
@@ -31,8 +33,8 @@ def columns(
     if not (first := single or _ROW.match(opening, 1)):
         raise Irregular
     row, state = first[1] + b"]", first[2]
-    text = b"[%s]" % _BETWEEN.join(payloads)
-    skeleton = text.translate(None, _OF_NUMBERS)[1:-1]
+    text = _BETWEEN.join(payloads)
+    skeleton = text.translate(None, _OF_NUMBERS)
     if b"u" in skeleton or b"l" in skeleton:
         for word, digit in ((b"true]", b" 1]"), (b"false]", b" 0]")):
             text = text.replace(word, digit)
@@ -45,8 +47,9 @@ def columns(
         starts, expected = [*accumulate(sizes, initial=0)], [batches[size] for size in sizes]
     if len(expected) != len(payloads) or skeleton != _BETWEEN.join(expected):
         raise Irregular
+    _check_brackets_touch_numbers(text)
     width = state.count(b",") + 1
-    numbers = _flat(text).reshape(starts[-1], 2 * width + 3).T.copy()
+    numbers = _flat(text.translate(_WITHOUT_BRACKETS)).reshape(starts[-1], 2 * width + 3).T.copy()
     action, reward, done = _column(numbers[width]), Column(numbers[width + 1]), _column(numbers[-1])
     before, after = (tuple(map(_column, numbers[at : at + width])) for at in (0, width + 2))
     states = (
@@ -65,7 +68,7 @@ def table(lines: bytes, delimiter: bytes, width: int) -> list[Column]:
     marks, row = lines.translate(None, b"0123456789+-"), delimiter * (width - 1)
     if marks.translate(None, b".eE") != b"\n".join([row] * (count := marks.count(b"\n") + 1)):
         raise Irregular
-    text = b"[%s]" % lines.translate(bytes.maketrans(delimiter + b"\n", b",,"))
+    text = lines.translate(bytes.maketrans(delimiter + b"\n", b",,"))
     numbers = _flat(text).reshape(count, width).T.copy()
     codes = np.frombuffer(marks, np.uint8)
     places = np.flatnonzero((codes != ord(delimiter)) & (codes != ord("\n")))
@@ -73,12 +76,28 @@ def table(lines: bytes, delimiter: bytes, width: int) -> list[Column]:
     return [Column(n) if f else _column(n) for n, f in zip(numbers, fractions, strict=True)]
 
 
-def _flat(text: bytes) -> NDArray[np.float64]:
+def _check_brackets_touch_numbers(text: bytes) -> None:
+    """`5[,1]` has the skeleton and the numbers of `[5,1]`, but is no JSON.
+
+    Of the bytes in these rows, only white space and the comma come before the minus sign.
+    """
+    codes = np.frombuffer(text, np.uint8)
+    is_separator = codes < ord("-")
+    is_opening = codes == ord("[")
+    is_closing = codes == ord("]")
+    opens_on_nothing = is_opening[:-1] & (is_separator[1:] | is_closing[1:])
+    closes_on_nothing = is_separator[:-1] & is_closing[1:]
+    if opens_on_nothing.any() or closes_on_nothing.any():
+        raise Irregular
+
+
+def _flat(comma_separated: bytes) -> NDArray[np.float64]:
     try:
-        array: Any = simdjson.Parser().parse(text)
-        return np.frombuffer(array.as_buffer(of_type="d"))
-    except (RuntimeError, TypeError):
+        numbers = _parse_numbers(b"[%s]" % comma_separated)
+    except DecodeError:
         raise Irregular from None
+    # This is a fifth faster than np.fromiter.
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
 
 
 def _column(numbers: NDArray[np.float64]) -> Column:
