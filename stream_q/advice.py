@@ -4,6 +4,7 @@ import shlex
 from importlib.util import find_spec
 
 from stream_q.core.errors import StreamQError
+from stream_q.core.labels import printable
 
 
 def flag(setting: str) -> str:
@@ -23,3 +24,10 @@ def see_rejects(table: str) -> str:
     """Where to read why something was rejected."""
     option = "" if table == "default" else f" --table {shlex.quote(table)}"
     return f"See `stream-q rejects{option}`."
+
+
+def yielded_to(host: str) -> str:
+    return (
+        f"an earlier learner, on {printable(host[:60])}, answers devices and clients, so this one "
+        "only learns. To answer too, give it another --prefix"
+    )

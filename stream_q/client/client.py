@@ -226,6 +226,11 @@ class Client:
             return row
         recorded = self._outbox.recorded
         (found,) = (await self._channel.read([key])).rows
+        if not self._fits_table(found):
+            raise StreamQError(
+                f"The learner that now answers for table {self.table!r} has other actions than "
+                "the one before it. Run one learner for the table, and make a new client."
+            )
         row = LiveRow(tuple(found.q), tuple(found.visits))
         if self._outbox.recorded == recorded:
             self._view.keep(key, row)
@@ -261,10 +266,14 @@ class Client:
             raise error
         log.warning("%s They are lost. Going on under a new source.", error)
 
+    def _fits_table(self, row: models.StateRow) -> bool:
+        width = len(self._settings.actions) if self._settings else None
+        return len(row.q) == len(row.visits) == width
+
     def _confirm(self, receipt: models.Receipt) -> None:
         self._view.confirm(self._outbox.confirmed)
         if self._outbox.confirmed >= self._untracked:
-            for row in receipt.rows:
+            for row in filter(self._fits_table, receipt.rows):
                 self._view.keep(label(row.state), LiveRow(tuple(row.q), tuple(row.visits)))
 
 

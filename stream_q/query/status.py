@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from stream_q.advice import yielded_to
 from stream_q.core.events import Moment
 from stream_q.methods import drift
 from stream_q.methods.health import growth_hint
@@ -52,6 +53,9 @@ def status(
             control and control.timezone,
         )
         shared = _shared(db)
+        rivals = db.get("rivals", {}) if shared["connected"] and moments.is_now(at) else {}
+        host = rivals.get(stored.name, rivals.get("+"))
+        more["rival_note"] = None if host is None else yielded_to(host)
         found = _status(summary, now, moment, shared["outage"], is_live=moments.is_now(at))
         return _with_losses(found | shared | more)
 

@@ -6,6 +6,7 @@ publish leaves through a third, since a broker holds back small packets on a two
 """
 
 import asyncio
+import logging
 import socket
 import time
 from abc import ABC, abstractmethod
@@ -16,6 +17,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 from pydantic_core import to_json
 
+from stream_q.advice import yielded_to
 from stream_q.engine.steps import CommitStep, Watcher, unwatched
 from stream_q.service import arrival
 from stream_q.service.config import Config
@@ -36,10 +38,13 @@ from stream_q.transport.mqtt.listener import listen
 from stream_q.transport.mqtt.messages import Message
 from stream_q.transport.mqtt.presence import Owner, State
 from stream_q.transport.mqtt.redelivery import AckWindow, Redelivery, Resends
+from stream_q.transport.mqtt.rivals import Answerer, Rivals
 from stream_q.transport.mqtt.session import NEVER, Subscription
 from stream_q.transport.mqtt.topics import DROPPED
 from stream_q.transport.mqtt.trial import Behaviour
 from stream_q.transport.tasks import first_of
+
+log = logging.getLogger("stream_q")
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Recorder)
@@ -56,6 +61,7 @@ def is_small(messages: Sequence[Message]) -> bool:
 
 class Connection(ABC, Generic[R]):
     _out: Link
+    _rivals: Rivals
     fleet: str | None = None
 
     def __init__(
@@ -73,7 +79,7 @@ class Connection(ABC, Generic[R]):
         self._own = partial(config.topics.learner, self._session.name)
         split = behaviour.dots == "split"
         self._transitions = DottedTopics([self._topics.subscription], split=split)
-        own = [self._own("who"), self._own("acknowledged")]
+        own = [self._own("who"), self._own("acknowledged"), self._topics.answerers]
         self._requests = DottedTopics([*own, *self._topics.requests], split=split)
         self._window = AckWindow()
         self._resting = asyncio.Event()  # clear while a commit is in hand
@@ -82,6 +88,7 @@ class Connection(ABC, Generic[R]):
         self._inbox = Inbox()
         self._dropped: list[Message] = []  # news of the broker's counter
         self._mark, self._needs_mark = recorder.session.mark, True
+        self._has_given_way = asyncio.Event()
 
     async def run(
         self, broker: Broker, version5: bool, ready: Callable[[], None], stop: asyncio.Event
@@ -107,10 +114,12 @@ class Connection(ABC, Generic[R]):
                 connect(broker, version5=version5, will=will if session.persistent else None)
             )
             counters = [DROPPED] if session.persistent and behaviour.shows_counters else []
+            self._rivals = Rivals(self._answerer(), partial(self._out.send, self._topics.answerers))
             heard = [*self._requests.filters, *counters]
             listener = await enter(listen(broker, version5, heard, self._hear))
             self._announce(online=True)
             stack.callback(self._announce, online=False)
+            stack.callback(self._rivals.leave)
             parts = await self._open_parts(stack)
             intake = await enter(open_intake(broker, session, version5))
             self._mention_expiry(intake.session_expiry)
@@ -127,6 +136,8 @@ class Connection(ABC, Generic[R]):
                 self._tend_once_ready(None if resumed.subscribed else granted, ready),
                 *(part() for part in parts),
                 self._report(),
+                self._rivals.run(),
+                self._report_rivals(),
                 self._inbox.watch_clock(),
                 listener.lost(),
                 self._out.lost(),
@@ -176,7 +187,9 @@ class Connection(ABC, Generic[R]):
                 began = time.perf_counter()
                 receipts = await self._commit(new, [*again, *resent])
                 portions.note(portion, time.perf_counter() - began)
-                self._send(receipts)
+                if receipts:
+                    await self._rivals.are_known.wait()
+                    self._send(self._receipts_to_send(receipts))
                 self._passed(CommitStep.ANSWERED)
                 await intake.acknowledge(messages)
                 self._passed(CommitStep.ACKNOWLEDGED)
@@ -228,14 +241,58 @@ class Connection(ABC, Generic[R]):
     def _hear(self, messages: Sequence[Message]) -> None:
         for message in self._requests.restore(messages):
             if self._topics.is_request(topic := message.topic):
-                if not message.retain:  # or else it is an old one
+                # A retained one is old.
+                if not (message.retain or self._is_for_a_rival(topic)):
                     self._inbox.put(message)
+            elif topic == self._topics.answerers and not message.retain:
+                self._rivals.hear(message.payload)
             elif topic == self._own("acknowledged"):
                 self._window.hear(message.payload)
             elif topic == self._own("who") and not message.retain:
                 self._out.send(self._own("here"), message.payload)
             elif topic == DROPPED:
                 self._dropped.append(message)
+
+    def _answerer(self) -> Answerer:
+        topics = self._topics
+        return Answerer(
+            name=self.fleet or self._session.name,
+            host=socket.gethostname(),
+            started=self._recorder.started,
+            table=None if topics.many_tables else topics.table,
+            subscription=topics.subscription,
+        )
+
+    def _is_for_a_rival(self, topic: str) -> bool:
+        """Of a topic under a table."""
+        rivals = self._rivals
+        return bool(rivals.earlier and rivals.answering_for(self._topics.split(topic)[0]))
+
+    def _receipts_to_send(self, receipts: list[Outgoing]) -> list[Outgoing]:
+        """A rival that hears other transitions cannot confirm ours. Rows are its alone to give."""
+        kept = []
+        for receipt in receipts:
+            rival = self._rivals.answering_for(self._topics.split(receipt.topic)[0])
+            if not rival:
+                kept.append(receipt)
+            elif rival.subscription != self._topics.subscription:
+                kept.append(receipt.without_rows("another learner answers"))
+        return kept
+
+    async def _report_rivals(self) -> NoReturn:
+        await self._thread.run(self._recorder.note_rivals, [])
+        while True:
+            await self._rivals.changed.wait()
+            self._rivals.changed.clear()
+            earlier = self._rivals.earlier
+            for rival in earlier:
+                self._has_given_way.set()
+                tables = "every table" if rival.table is None else f"table {rival.table!r}"
+                text = f"For {tables}, {yielded_to(rival.host)}."
+                self._notices.warn(f"rival {rival.name} {rival.started}", text)
+            if not earlier:
+                log.info("The other learner is gone, so this one answers again.")
+            await self._thread.run(self._recorder.note_rivals, earlier)
 
     async def _report(self) -> NoReturn:
         while True:

@@ -4,12 +4,14 @@ import logging
 import time
 from collections.abc import Sequence
 
+from stream_q.core import limits
 from stream_q.core.labels import listing
 from stream_q.engine.engine import Engine
 from stream_q.engine.envelopes import (
     AnswerDropped,
     Controlled,
     Envelope,
+    Request,
     RequestsMissed,
 )
 from stream_q.engine.outputs import Advised, Outputs
@@ -18,7 +20,7 @@ from stream_q.jobs.upkeep import Upkeep
 from stream_q.service.config import Config
 from stream_q.service.notices import Notices
 from stream_q.service.recorder import Recorder
-from stream_q.service.routing import Outgoing
+from stream_q.service.routing import Outgoing, answer_sent
 from stream_q.service.session import Resumed
 from stream_q.store import guards, signals
 from stream_q.store.commit import Position
@@ -34,6 +36,7 @@ class Dispatcher(Recorder):
     ) -> None:
         self._topics = config.topics
         self._watching = self._deaf = False
+        self._unanswered: dict[tuple[str, str], Request] = {}  # overheard, by table and device
         self.engine = Engine(
             db, config.engine, time.time(), lambda step: watcher(step) if self._watching else None
         )
@@ -74,12 +77,31 @@ class Dispatcher(Recorder):
 
     def answer(self, requests: Sequence[Message]) -> list[Outgoing]:
         now = time.time()
-        envelopes: list[Envelope] = [RequestsMissed(now)] if self._deaf else []
-        envelopes += [self.router.request(request, now) for request in requests]
-        self._deaf = True  # unless the commit succeeds
-        outputs = self._process(envelopes, Position())
-        self._deaf = False
+        outputs = self._process_requests([self.router.request(each, now) for each in requests], now)
         return [self.router.outgoing(answer) for answer in outputs.answers]
+
+    def overhear(self, messages: Sequence[Message]) -> None:
+        """Devices' observations, and another learner's answers to them."""
+        now = time.time()
+        envelopes: list[Envelope] = []
+        for message in messages:
+            table, kind, device = self._topics.split(message.topic)
+            if kind == "observe":
+                if len(self._unanswered) >= limits.SOURCES:
+                    self._unanswered.clear()
+                request = self.router.request(message, now)._replace(is_relayed=True)
+                self._unanswered[table, device] = request._replace(payload=b"")
+                envelopes.append(request)
+            elif asked := self._unanswered.pop((table, device), None):
+                envelopes += filter(None, [answer_sent(asked, message.payload)])
+        self._process_requests(envelopes, now)
+
+    def _process_requests(self, envelopes: Sequence[Envelope], now: float) -> Outputs:
+        missed = [RequestsMissed(now)] if self._deaf else []
+        self._deaf = True  # unless the commit succeeds
+        outputs = self._process([*missed, *envelopes], Position())
+        self._deaf = False
+        return outputs
 
     def control(self, envelopes: Sequence[Controlled]) -> list[Advised]:
         return self._process(envelopes, Position()).advice

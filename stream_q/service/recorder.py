@@ -20,6 +20,7 @@ from stream_q.store.database import Database
 from stream_q.store.errors import WriteFailed
 from stream_q.transport.mqtt.messages import Message
 from stream_q.transport.mqtt.redelivery import fingerprints
+from stream_q.transport.mqtt.rivals import Answerer
 
 
 class Recorder(ABC):
@@ -29,6 +30,7 @@ class Recorder(ABC):
         self.router = Router(config.topics, self.session.earlier)
         self._unrecorded: News | None = None  # of a connection that began on a full disk
         self.needs_tending = False
+        self.started = time.time()
         self._record(self.session.started())
         self.note_connected(False)
 
@@ -104,6 +106,12 @@ class Recorder(ABC):
         """For `status`, so a full disk need not stop us."""
         with suppress(WriteFailed):
             self._store([], Position({"connected": connected or None}))
+
+    def note_rivals(self, rivals: Sequence[Answerer]) -> None:
+        """For `status`: the hosts that answer in our place, by table. "+" is for every table."""
+        hosts = {each.table or "+": each.host for each in rivals}
+        with suppress(WriteFailed):
+            self._store([], Position({"rivals": hosts or None}))
 
     def note_doubtful(self, count: int) -> None:
         text = f"The broker sent {count:,} messages again. Plain ones may now count twice."

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from stream_q.core.policy import RandomDraws
-from stream_q.engine.envelopes import Envelope, Misaddressed, Request, Transitions
+from stream_q.engine.envelopes import AnswerSent, Envelope, Misaddressed, Request, Transitions
 from stream_q.engine.outputs import Reply
 from stream_q.transport.mqtt.messages import Message
 from stream_q.transport.mqtt.topics import Topics
@@ -125,6 +125,19 @@ class Router:
 
     def status(self, status: models.Status) -> Outgoing:
         return Outgoing(self._topics.of(status.table, "status"), status)
+
+
+def answer_sent(observation: Request, reply: bytes | str) -> AnswerSent | None:
+    """What a device was told, for an engine that did not choose it. None if it got no action."""
+    try:
+        answer = models.Action.model_validate_json(reply)
+        step = None if answer.step is None else int(float(answer.step))
+    except (ValueError, TypeError, OverflowError):
+        return None
+    if answer.action is None:
+        return None
+    time, table, device = observation.time, observation.table, observation.sender
+    return AnswerSent(time, table, device, step, answer.action, answer.exploring)
 
 
 def _teaches(payload: bytes) -> bool:

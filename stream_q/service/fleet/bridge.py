@@ -43,10 +43,11 @@ class _Connection(Connection[Spool]):
         return [self._ask]
 
     async def _ask(self) -> NoReturn:
+        await self._rivals.are_known.wait()
         while True:
             requests, overflowed = await self._inbox.take()
             for each in requests:
-                if each.late:
+                if each.late or self._is_for_a_rival(each.message.topic):
                     self.relay.missed_requests()
                 else:
                     self.relay.ask(
@@ -57,6 +58,9 @@ class _Connection(Connection[Spool]):
 
     def _publish(self, message: OutgoingMessage) -> None:
         topic, retain = self._topics.of(message.table, message.levels), message.levels == "status"
+        rival = self._rivals.answering_for(message.table)
+        if rival and rival.subscription == self._topics.subscription:
+            return
         expiry = REPLY_SECONDS if message.request else 0
         self._out.send(
             topic,

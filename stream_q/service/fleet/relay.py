@@ -9,16 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
-from pydantic_core import from_json
-
 from stream_q.core.errors import StreamQError
-from stream_q.core.labels import label
 from stream_q.engine.envelopes import AnswerSent, Envelope, Request, RequestsMissed
 from stream_q.service.engine_thread import EngineThread
 from stream_q.service.fleet import records
 from stream_q.service.fleet.records import OutgoingMessage, Parcel, Replies
 from stream_q.service.fleet.spool import Spool, portions
 from stream_q.service.fleet.streams import REPLIES, Fleet
+from stream_q.service.routing import answer_sent
 from stream_q.transport.tasks import first_of
 
 _TOLD_SECONDS = 0.2  # for which word of an answer waits for a request to travel with
@@ -136,17 +134,5 @@ class Relay:
 
     def _note_told(self, partition: int, request: Request, message: OutgoingMessage) -> None:
         """A plan's choice depends on how far its worker has solved it, so it goes into the log."""
-        if (
-            request.kind == "observe"
-            and (answer := from_json(message.payload))["action"] is not None
-        ):
-            step, action = answer.get("step"), label(answer["action"])
-            told = AnswerSent(
-                request.time,
-                request.table,
-                request.sender,
-                None if step is None else int(float(step)),
-                action,
-                answer.get("exploring", False),
-            )
+        if request.kind == "observe" and (told := answer_sent(request, message.payload)):
             self._waiting[partition].append(told)

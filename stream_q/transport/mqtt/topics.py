@@ -99,6 +99,11 @@ class Topics:
         prefixes = dict.fromkeys((self.prefix, PREFIX))
         return [f"{prefix}/{_LEARNERS}/outputs/claims" for prefix in prefixes]
 
+    @property
+    def answerers(self) -> str:
+        """Where learners say for which tables they answer."""
+        return self.learner("answers", "claims")
+
     def scratch(self, user: str | None) -> str:
         """A new topic that `broker init` lets any user try things on."""
         level = re.sub("[/+#]", "_", user or "anonymous")
@@ -106,7 +111,10 @@ class Topics:
 
     @property
     def requests(self) -> list[str]:
-        return [self.of("+" if self.many_tables else self.table, kind, "+") for kind in REQUESTS]
+        return list(map(self.of_any_device, REQUESTS))
+
+    def of_any_device(self, kind: str) -> str:
+        return self.of("+" if self.many_tables else self.table, kind, "+")
 
     def split(self, topic: str) -> list[str]:
         """The levels below the prefix; none for a topic outside it."""
