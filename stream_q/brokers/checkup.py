@@ -208,10 +208,16 @@ class Checkup:
         meant = [
             reported(scaled(each, traffic.source)) for each in (*traffic.values, traffic.value)
         ]
-        odd = [each for each in dict.fromkeys(meant) if each is not None and each not in actions]
+        is_interruption = self._program.vocabulary.is_interruption
+        odd = [
+            each
+            for each in dict.fromkeys(meant)
+            if each is not None and each not in actions and not is_interruption(each)
+        ]
         if odd or meant[-1] is None:
             detail = f"{traffic.account()}; {listing(odd) or 'that'} matches no action"
-            return Finding(check, "failed", detail, "say what it means: commands.ACTION.reports")
+            fix = "say what it means: commands.ACTION.reports, or interruptions"
+            return Finding(check, "failed", detail, fix)
         return Finding(check, "ok", f"{traffic.account()}, read as {listing([meant[-1]])}")
 
     def _output(self, check: str) -> Finding:

@@ -1,7 +1,8 @@
 """The device that is commanded: what it does, whether it obeys, and who changed it.
 
 Each command that changes the device is owed one echo, in order, however late. A change just
-after it is back online, or after a missed `repeat`, is its own. Any other is a person's.
+after it is back online, after a missed `repeat` or after an interruption is its own. Any other is
+a person's. Where there is a `confirm`, only a report shows that a command was obeyed.
 """
 
 from collections.abc import Collection, Iterator
@@ -25,8 +26,11 @@ class Author(Enum):
 class Actuator:
     def __init__(self, control: Control, actions: Collection[Label], state: DeviceState) -> None:
         self._control, self._actions, self.state = control, actions, state
-        self.actual: Label | None = None  # as reported, or presumed since a gap
-        self.is_online, self._is_presumed = True, False
+        self.actual: Label | None = None  # as reported; with no `confirm`, as commanded
+        self.interruption: Label | None = None  # what it does meanwhile, of its own accord
+        self.is_online = True
+        # The first command after a gap. The next report is a change if it differs from this.
+        self._first_command: Label | None = None
         self._sent: Label | None = None
         self._sent_at = self._awaited_since = self._excused_until = self._corrected_at = LONG_AGO
         self._tries, self._needs_correction = 0, False
@@ -41,12 +45,26 @@ class Actuator:
         self._sent, self._sent_at, self._needs_correction = action, now, False
         if not self.is_online:
             return
-        # A device that reports only changes is silent if it already does this.
-        if self.actual is None or not self._control.confirm:
-            self.actual, self._is_presumed = action, True
         if self._control.confirm:
-            self.owe(action, now)
+            self._await_echo(action, now)
+        else:
+            self.actual = action
         self._tries = 0 if self.actual == action else self._tries + 1
+
+    def _await_echo(self, action: Label, now: float) -> None:
+        if self.actual is None and self._first_command is None:
+            self._first_command = action
+            # A device that reports only changes is silent if it has confirmed this already.
+            if self.state.reported == action and not self.state.debts:
+                self.actual = action
+        self.owe(action, now)
+
+    def note_gap(self) -> None:
+        """Reports may have been missed."""
+        self.actual = self.interruption = self._first_command = None
+
+    def note_interruption(self, report: Label) -> None:
+        self.interruption = report
 
     def owe(self, action: Label, now: float) -> None:
         debts = [each for each in self.state.debts if now - each.time < DAY]
@@ -59,7 +77,10 @@ class Actuator:
         """Returns who changed the device, if the report shows a change."""
         state, previous = self.state, self._last_known()
         last_reported, self.actual = state.reported, report
-        was_presumed, self._is_presumed = self._is_presumed, False
+        is_first_since_gap = self._first_command is not None
+        self._first_command = None
+        if self.interruption is not None:
+            self._end_interruption(now)
         if report is None:
             self._excuse(now)
             return None
@@ -67,8 +88,8 @@ class Actuator:
         if report == self._sent:
             self._tries = 0
         if report == previous:
-            # If that was only presumed, this is the echo.
-            if report in (owed if was_presumed else owed[:1]):
+            # After a gap, the echoes of earlier commands may have been missed.
+            if report in (owed if is_first_since_gap else owed[:1]):
                 del state.debts[: owed.index(report) + 1]
             return None
         if report in owed or (owed and report not in self._actions):  # such as a rounded setpoint
@@ -89,7 +110,7 @@ class Actuator:
             self.correct()
         self.is_online = is_online
         if not is_online:
-            self.actual = None
+            self.note_gap()
 
     def correct(self) -> None:
         self._needs_correction = True
@@ -103,21 +124,53 @@ class Actuator:
         control, waited = self._control, now - self._sent_at
         if self._needs_correction:
             return now - self._corrected_at >= _CORRECTION_SECONDS
-        is_awaited = self.actual not in (None, action) and self._tries < TRIES
-        if is_awaited and waited >= control.confirm_within:
+        if self._is_worth_repeating(action) and waited >= control.confirm_within:
             return True
         return control.repeat is not None and waited >= control.repeat
 
+    def _is_worth_repeating(self, action: Label) -> bool:
+        """`safe` is not given up on while the device was last known to do something else."""
+        if self.actual == action or self.interruption is not None:
+            return False
+        if self.actual is None and not (self.is_online and self._sent == action):
+            return False
+        return self._tries < TRIES or (action == self._control.safe and self.was_last_running)
+
+    @property
+    def was_last_running(self) -> bool:
+        """Whether its last report was of anything but `safe`."""
+        return self.state.reported not in (None, self._control.safe)
+
     def is_unconfirmed(self, now: float) -> bool:
-        patience = TRIES * self._control.confirm_within
-        return self._tries >= TRIES and now - self._awaited_since >= patience
+        has_waited = now - self._awaited_since >= TRIES * self._control.confirm_within
+        return self._tries >= TRIES and has_waited and self.interruption is None
+
+    def is_echo_due(self, now: float) -> bool:
+        """Whether the last command is so recent that its report may be on its way."""
+        return now - self._sent_at < self._control.confirm_within
+
+    def may_have_missed_its_rest(self, now: float) -> bool:
+        """Whether `safe` has had no answer since a gap, and the device's `longest` still counts.
+
+        The wait is bounded, since a device that reports only changes may have obeyed unheard.
+        """
+        control = self._control
+        is_unheard = self.actual is None and self.is_online and self._sent == control.safe
+        has_limit = self.was_last_running and control.longest.of(self.state.reported) is not None
+        return is_unheard and has_limit and now < self._end_of_wait_for_rest()
+
+    def _end_of_wait_for_rest(self) -> float:
+        control = self._control
+        return self._awaited_since + max(TRIES * control.confirm_within, control.every or 0.0)
 
     def deadlines(self) -> Iterator[float]:
-        """The times at which `is_due` or `is_unconfirmed` can turn true."""
+        """The times at which an answer here can change with no other cause."""
         control = self._control
         yield self._corrected_at + _CORRECTION_SECONDS
         yield self._sent_at + control.confirm_within
         yield self._awaited_since + TRIES * control.confirm_within
+        if self.actual is None:
+            yield self._end_of_wait_for_rest()
         if control.repeat is not None:
             yield self._sent_at + control.repeat
 
@@ -129,7 +182,14 @@ class Actuator:
         self.state.debts = [Debt(action, time + jump) for action, time in self.state.debts]
 
     def _last_known(self) -> Label | None:
-        return self.state.reported if self.actual is None else self.actual
+        known = self.actual, self._first_command, self.state.reported
+        return next((each for each in known if each is not None), None)
+
+    def _end_interruption(self, now: float) -> None:
+        """A command that it could not follow meanwhile gets its tries anew."""
+        self.interruption = None
+        self._tries = 0
+        self._excuse(now)
 
     def _excuse(self, now: float) -> None:
         self._excused_until = now + self._control.confirm_within

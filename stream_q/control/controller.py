@@ -34,6 +34,7 @@ from stream_q.control.senses import scaled
 from stream_q.control.steps import HOLD_SLACK
 from stream_q.control.watch import InputView, Watch
 from stream_q.core.controls import ACTING, OFF, SHADOW, Input
+from stream_q.core.kinds import HOUR
 from stream_q.core.labels import Label, listing, spell
 from stream_q.core.signals import START, ActionReport, Command, Gap, ModeChange, Signal
 
@@ -55,6 +56,8 @@ class Controller:
         self._watch, self._latest = Watch(program, self._record), latest
         self.has_advisor = False
         self.halted: str | None = None  # why nothing but `safe` may be commanded
+        self._learning_failure: str | None = None
+        self._failure_shown_until = LONG_AGO
         self._now: float | None = None
         self._is_resuming = True
         self._early_reports: list[Label | None] = []
@@ -76,6 +79,11 @@ class Controller:
     @property
     def is_acting(self) -> bool:
         return self.memory.mode in ACTING
+
+    @property
+    def needs_output(self) -> bool:
+        """One that lost control abruptly may still have to send `safe`, in whatever mode."""
+        return self.is_acting or self.memory.has_will
 
     def hear(self, topic: str, payload: bytes, time: float, *, is_old: bool = False) -> None:
         """A message that `is_old` was retained, or waited for who knows how long."""
@@ -137,6 +145,7 @@ class Controller:
         self._control.check_mode(mode)
         self._idle_until = LONG_AGO
         now = self._now if self._control.clock or self._is_resuming else self._advance(time)
+        self.memory.may_be_running = False  # a person is in charge now
         if mode not in ACTING:
             self.stop(time)
         elif not self.is_acting:
@@ -155,9 +164,9 @@ class Controller:
 
     def stop(self, time: float) -> None:
         now, self._idle_until = self._time_near(time), LONG_AGO
-        if self.is_acting:
+        if self.needs_output:
             self._guard.stop(now, "control was stopped")
-            self._send(self._control.safe, now)
+            self._send_last_command(now)
         self._watch.empty_pools(now)
         self._actuator.release()
         self.memory.has_will = False
@@ -177,18 +186,35 @@ class Controller:
             self._shift(Gap(time, "clock", min(jump, 0.0)), jump)
             self._now = time
 
+    def note_learning_failed(self, cause: str, time: float) -> None:
+        self._learning_failure = f"learning failed with {cause} in the last hour; see the log"
+        self._failure_shown_until = self._time_near(time) + HOUR
+
+    def remembered_problems(self) -> list[str]:
+        """Those that follow from how its last run ended, and need no message to be known."""
+        problems = [self.memory.why_shadow] if self.memory.why_shadow else []
+        is_echo_due = self._now is not None and self._actuator.is_echo_due(self._now)
+        if self.memory.may_be_running and not (self.is_acting or is_echo_due):
+            problems.append(
+                f"the device may still be on, as it has not reported {spell(self._control.safe)} "
+                "since control ended. Check it, and set a mode"
+            )
+        return problems
+
     def standing(self) -> Standing:
         now, actuator = self._now, self._actuator
-        problems = list(filter(None, [self.memory.why_shadow, self.halted]))
+        problems = [*self.remembered_problems(), *filter(None, [self.halted])]
         if now is None:
             return Standing(self.memory.mode, *self._announcer.told, None, [], problems)
+        if self._learning_failure and now < self._failure_shown_until:
+            problems.append(self._learning_failure)
         problems += self._watch.problems(now)
         if not actuator.is_online:
             problems.append("the device is offline")
         elif actuator.actual is not None and actuator.actual not in self._actions:
             problems.append(
                 f"the device reports {listing([actuator.actual])}, which is none of the actions: "
-                "say what it means under commands"
+                "say what it means under commands or interruptions"
             )
         if actuator.is_unconfirmed(now):
             wanted = spell(self._guard.state.action)
@@ -262,21 +288,34 @@ class Controller:
         """After a start or a lost connection."""
         guard, actuator, safe = self._guard, self._actuator, self._control.safe
         reports, self._early_reports = self._early_reports, []
-        had_changed = self.memory.has_will and guard.state.action != safe
+        left_running = self._left_running()
         if self.memory.has_will:
             actuator.owe(safe, now)
-        if had_changed:
             guard.stop(self._will_time(now, last_alive, reports), "the learner was cut off")
-        actuator.actual, self._due = None, LONG_AGO
+        actuator.note_gap()
+        self._due = LONG_AGO
         self._note_gap(Gap(now, "outage"))
         self._note_mode(now, START)
         for report in reports:
             self._hear_report(report, now)
-        if guard.is_paused(now) and actuator.actual == guard.state.by_hand != guard.state.action:
+        # A broker that died has sent no will, so the device may be as it was left.
+        if not self.is_acting:
+            if left_running is not None and actuator.actual in (None, left_running):
+                self._send_last_command(now)
+        elif guard.is_paused(now) and actuator.actual == guard.state.by_hand != guard.state.action:
             guard.restore_person(now)
-        elif had_changed and self.is_acting and guard.state.action == safe != actuator.actual:
-            self._send(safe, now)  # a broker that died sent no will
+        elif left_running is not None and guard.state.action == safe != actuator.actual:
+            self._send(safe, now)
         self.memory.has_will = self.is_acting
+
+    def _left_running(self) -> Label | None:
+        """What the device was doing when control was cut off, unless that was `safe`."""
+        if not self.memory.has_will:
+            return None
+        if self._guard.state.action != self._control.safe:
+            return self._guard.state.action
+        is_unconfirmed = bool(self._control.confirm) and self._actuator.was_last_running
+        return self._actuator.state.reported if is_unconfirmed else None
 
     def _will_time(self, now: float, last_alive: float, reports: list[Label | None]) -> float:
         """The latest at which it can have changed the device."""
@@ -305,6 +344,12 @@ class Controller:
             self._early_reports = [*self._early_reports[-100:], report]
             return
         guard, actuator = self._guard, self._actuator
+        if report is not None and self.program.vocabulary.is_interruption(report):
+            actuator.note_interruption(report)
+            self._note_device(now)
+            return
+        if report == self._control.safe:
+            self.memory.may_be_running = False
         is_first = actuator.state.reported is None and not self._has_commanded
         author = actuator.hear(report, now)
         self._note_device(now)
@@ -331,6 +376,12 @@ class Controller:
         self._has_sent = self._has_commanded = True
         self._sent_in_step = self._steps
         self._note_device(now)
+
+    def _send_last_command(self, now: float) -> None:
+        """It is `safe`, and nothing will repeat it."""
+        self._send(self._control.safe, now)
+        self.memory.may_be_running = self._actuator.actual != self._control.safe
+        self._actuator.release()
 
     # Deciding.
 
@@ -410,7 +461,10 @@ class Controller:
             self._propose_baseline(now, view)
         blind = self._why_blind(view, now)
         is_open, before = now <= self._open_until, self._guard.state.action
-        situation = Situation(now, view.truths, self._proposal, is_open, blind, self.halted)
+        halted = self.halted
+        if not halted and self._actuator.may_have_missed_its_rest(now):
+            halted = f"waiting for the device to confirm {spell(self._control.safe)}"
+        situation = Situation(now, view.truths, self._proposal, is_open, blind, halted)
         verdict = self._guard.decide(situation, sends=self.is_acting)
         if verdict.reason != HELD:  # a proposal waits only for a hold that is just ending
             self._open_until = LONG_AGO
@@ -455,7 +509,8 @@ class Controller:
         self._has_sent = False
 
     def _note_device(self, now: float) -> None:
-        actual = self._actuator.actual
+        actuator = self._actuator
+        actual = actuator.actual if actuator.interruption is None else actuator.interruption
         if actual != self._watch.senses.actual and self._now is not None:
             self._watch.note(
                 ActionReport(now, "confirm" if self._control.confirm else "command", actual)

@@ -84,3 +84,4 @@ class Memory:
     alive_at: float = 0.0  # its last decision away from `safe`, by which a will can be dated
     listening_since: dict[str, float] = field(default_factory=dict)
     why_shadow: str | None = None  # if nobody asked for that mode
+    may_be_running: bool = False  # control has ended, and the device has not reported `safe` since

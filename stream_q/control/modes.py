@@ -30,7 +30,8 @@ def resumed(memory: Memory, control: Control) -> Memory:
 def lost(control: Control) -> Memory:
     """For a controller that has run, and whose memory is gone."""
     mode = control.mode if control.mode and control.mode not in ACTING else SHADOW
-    return Memory(mode, control.mode, GuardState(control.safe), why_shadow=UNSURE)
+    guard = GuardState(control.safe)
+    return Memory(mode, control.mode, guard, why_shadow=UNSURE, may_be_running=True)
 
 
 def first(control: Control, stored: Control | None, latest: Sequence[Signal]) -> Memory:

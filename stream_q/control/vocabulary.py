@@ -16,7 +16,7 @@ class CommandMessage(NamedTuple):
 
 
 class Vocabulary:
-    """Raises ValueError if one report would stand for two actions."""
+    """Raises ValueError if one report would stand for two things."""
 
     def __init__(self, actions: Sequence[Label], control: Control) -> None:
         self._actions, self._output = frozenset(actions), control.output
@@ -34,6 +34,17 @@ class Vocabulary:
                         f"the report {spell(report)} would mean both {spell(other)} and "
                         f"{spell(action)}. Give each action its own reports"
                     )
+        self._interruptions = {meaning(_as_heard(each)) for each in control.interruptions}
+        for report in control.interruptions:
+            if (meant := self.reported(_as_heard(report))) in self._actions:
+                assert meant is not None
+                raise ValueError(
+                    f"the report {spell(report)} would mean both {spell(meant)} and an "
+                    "interruption. Take it out of one of them"
+                )
+
+    def is_interruption(self, report: Label) -> bool:
+        return meaning(report) in self._interruptions
 
     def named(self, name: Label) -> Label | None:
         """The action of that name, in any spelling."""

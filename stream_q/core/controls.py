@@ -233,6 +233,7 @@ class Control:
     commands: Annotated[tuple[Wording, ...], _commands] = ()
     confirm: Annotated[Input, _input] | None = None
     confirm_within: Duration = 10.0
+    interruptions: Annotated[tuple[Label, ...], _reports] = ()  # reports of the device's own doing
     available: Topic | None = None
     repeat: Duration | None = None
     hold: Annotated[Durations, _durations] = Durations(0.0)
@@ -264,6 +265,7 @@ class Control:
             "confirm": self.confirm and self.confirm.options(),
             "rules": [rule.options() for rule in self.rules],
             "commands": {spell(each.action): stated(each) for each in self.commands} or None,
+            "interruptions": list(self.interruptions) or None,
             "hold": self.hold.options(),
             "longest": self.longest.options(),
         }
@@ -288,6 +290,8 @@ def parse_control(value: Any) -> Control:
         if seconds is not None and seconds < _SHORTEST_STEP:
             raise ValueError(f"{name} is at least {_SHORTEST_STEP} s")
     control.check_mode(control.mode)
+    if control.interruptions and not control.confirm:
+        raise ValueError("interruptions are reports, so they need confirm")
     if control.longest.of(control.safe) is not None:
         raise ValueError(
             f"longest: {spell(control.safe)} is the safe action, which may last for ever. "

@@ -48,6 +48,12 @@ class Backlog:
         for each in envelopes:
             self._waiting(each.table)[:0] = each.records
 
+    def note_lost(self, envelopes: list[Controlled]) -> None:
+        """So that no step is learned across the records that were in them."""
+        for each in envelopes:
+            if each.records:
+                self._waiting(each.table).insert(0, Gap(each.records[-1].time, "outage"))
+
     def _waiting(self, table: str) -> list[Record]:
         self.has_news.set()
         return self._records.setdefault(table, [])

@@ -83,6 +83,14 @@ class Equipment:
             if not await self.flush(learn):
                 await asyncio.sleep(_RETRY_SECONDS)
 
+    def note_learning_failed(self, error: Exception) -> None:
+        """The baselines decide until `advise` is called again."""
+        for each in self._controllers.values():
+            each.has_advisor = False
+            each.note_learning_failed(type(error).__name__, time.time())
+        self._tick_at = 0.0
+        self._inbox.wake()
+
     async def flush(self, learn: Learn) -> bool:
         envelopes = self._backlog.take()
         try:
@@ -93,6 +101,10 @@ class Equipment:
             self._backlog.put_back(envelopes)
             self._note_storage(can_learn=False)
             return False
+        except Exception:
+            # They may be the cause, so they are not tried again.
+            self._backlog.note_lost(envelopes)
+            raise
         self._advice += advice
         if not self._can_learn:
             self._note_storage(can_learn=True)
@@ -128,7 +140,7 @@ class Equipment:
         await self._claims.join(listener, self._topics)
         await listener.listen([*self._listeners, *self._modes])
         # Meanwhile the retained messages come, so that the first decision has them.
-        await self._take_outputs(each for each in self._controllers.values() if each.is_acting)
+        await self._take_outputs(each for each in self._controllers.values() if each.needs_output)
         self._tick_at = 0.0
         retries.note_success()
         while True:
@@ -222,7 +234,7 @@ class Equipment:
         for each in touched:
             self._send(each, may_command=may_command)
         for each in touched:
-            if not each.is_acting and each.program.table in self._outlets.tables:
+            if not each.needs_output and each.program.table in self._outlets.tables:
                 self._claims.release(each.program.control.command_topics)
                 await self._outlets.close(each.program.table)
 
@@ -247,11 +259,8 @@ class Equipment:
         table, standing = controller.program.table, controller.standing()
         earlier = self._backlog.standings.get(table)
         # At the start nothing has been heard yet, which is no news.
-        known = (
-            earlier.problems if earlier else standing.problems[bool(controller.memory.why_shadow) :]
-        )
-        for problem in standing.problems:
-            if problem not in known:
+        for problem in standing.problems if earlier else controller.remembered_problems():
+            if not earlier or problem not in earlier.problems:
                 self._notices.warn(f"{table} {problem[:16]}", f"Table {table!r}: {problem}.")
         self._backlog.add(table, records, standing)
 
@@ -286,7 +295,7 @@ class Equipment:
         with suppress(Unreachable):
             outlets.check()
             for each in self._controllers.values():
-                if each in commanding or not each.is_acting:
+                if each in commanding or not each.needs_output:
                     each.stop(now)
         for each in self._controllers.values():
             records, each.effects = each.effects.records, Effects()

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from stream_q.advice import flag
-from stream_q.core.errors import UsageError
+from stream_q.core.errors import StreamQError, UsageError
+from stream_q.core.labels import printable
 from stream_q.core.settings import TableOptions
 from stream_q.engine.config import EngineConfig
 from stream_q.engine.engine import NoTables
@@ -25,6 +26,7 @@ from stream_q.service.equipment import Equipment
 from stream_q.service.notices import Notices
 from stream_q.store import database, heartbeat
 from stream_q.store.database import Database
+from stream_q.store.errors import Damaged, WriteFailed
 from stream_q.transport.mqtt.broker import Broker
 from stream_q.transport.mqtt.topics import PREFIX, Topics
 from stream_q.transport.mqtt.trial import Behaviour
@@ -33,6 +35,7 @@ from stream_q.transport.tasks import first_of
 log = logging.getLogger("stream_q")
 
 _OWN_OPTIONS = ("snapshot_every", "snapshot_interval", "max_cells", "max_tables")
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 60.0  # after a failure of learning
 _NO_ACTIONS = (
     "A new table needs all its actions, since untried ones count too. Pass --actions 4 for "
     "0..3, or names such as --actions heat,idle."
@@ -137,15 +140,46 @@ class Learner:
             await equipment.flush(store)
             await thread.run(dispatcher.upkeep.finish)
 
+        async def keep_learning() -> None:
+            """Whatever goes wrong with learning, the guards go on under their baselines."""
+            pause = _FIRST_PAUSE_SECONDS
+            while True:
+                try:
+                    return await learn()
+                except Exception as error:
+                    if self._is_refusal(error) or self._stop.is_set():
+                        raise
+                    self._log_failure(error, pause)
+                    equipment.note_learning_failed(error)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(pause):
+                        await all_safe.wait()
+                        return None
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
         async def beat() -> None:
             while True:
                 heartbeat.beat(db.folder)
                 await asyncio.sleep(heartbeat.EVERY_SECONDS)
 
         try:
-            await first_of(guard(), learn(), beat())
+            await first_of(guard(), keep_learning(), beat())
         finally:
             heartbeat.end(db.folder)
+
+    def _is_refusal(self, error: Exception) -> bool:
+        """A mistake in the options or the broker's set-up ends the start, as for any learner."""
+        if self._ready.is_set() or isinstance(error, Damaged | WriteFailed):
+            return False
+        return isinstance(error, StreamQError)
+
+    def _log_failure(self, error: Exception, pause: float) -> None:
+        log.error(
+            "Learning has failed, and is tried again in %g s. The controllers go on. %s",
+            pause,
+            printable(str(error)),
+            exc_info=None if isinstance(error, StreamQError) else error,
+        )
 
     def _open_tables(self, db: Database) -> Dispatcher:
         for program in self._programs:

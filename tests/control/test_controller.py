@@ -305,6 +305,7 @@ def test_a_restored_folder_waits_in_shadow_for_a_person(start, data, tmp_path):
         with plant(tmp_path / "restored", living(clock=None)) as running:
             assert running.say(temp(19)) == []
             assert "was restored" in running.problems[0]
+            assert "may still be on" in running.problems[1]
     with plant(tmp_path / "restored", living(clock=None)) as running:
         assert running.say(temp(19)) + running.set_mode("auto") == ["ON"]
 
@@ -355,3 +356,72 @@ def test_settings_for_all_tables_bind_a_controller_from_its_first_start(data):
         pass
     settings = open_table(data, "living").settings
     assert (settings.epsilon, settings.method) == (0, "q-learning")
+
+
+def after_a_broker_restart(running):
+    running.controller.resume()
+    return running.wait(1)
+
+
+def test_a_plug_that_reconnects_late_gets_safe_until_it_confirms(start):
+    with start(degrees=21, first=[(CONFIRM, "OFF")]) as running:
+        running.say(temp(20), (CONFIRM, "ON"), temp(21))
+        assert set(after_a_broker_restart(running)) == {"OFF"}
+        assert [running.wait(10) for _ in range(6)] == [["OFF"]] * 6
+        assert "has not confirmed OFF" in running.problems[0]
+        assert running.say((CONFIRM, "OFF")) + running.wait(60) == []
+        assert running.problems == []
+
+
+def test_no_new_run_begins_while_the_last_may_be_outlasting_its_longest(start):
+    with start(degrees=19, every="2s", longest={"ON": "1h"}) as running:
+        commands = after_a_broker_restart(running)
+        for _ in range(8):
+            commands += running.wait(1)
+        assert set(commands) == {"OFF"}
+        assert running.say((CONFIRM, "OFF")) + running.wait(1) == ["ON"]
+
+
+def test_a_device_that_obeyed_unheard_is_not_kept_off_for_ever(start):
+    with start(degrees=19, longest={"ON": "1h"}) as running:
+        after_a_broker_restart(running)
+        assert running.wait(601)[-1] == "ON"
+
+
+def test_a_command_that_was_never_confirmed_teaches_nothing(data):
+    with plant(data, living(clock=None), START + 2) as running:
+        assert running.say(meter(100), (PRICE, 0.3), temp(19)) == ["ON"]
+        running.say(meter(100))
+        running.wait(600)
+    assert applied(data, "living") == 0
+
+
+@pytest.mark.parametrize(("reports", "commands"), [([], ["OFF"]), (["ON"], ["OFF"]), (["OFF"], [])])
+def test_a_start_in_shadow_switches_off_what_was_left_on(start, data, reports, commands):
+    with start(degrees=19):
+        pass
+    for expected in (commands, []):
+        with plant(data, living(clock=None, mode="shadow"), START + 60) as running:
+            assert running.say(*[(CONFIRM, each) for each in reports], old=True) == expected
+            assert running.wait(600) == []
+            assert any("may still be on" in each for each in running.problems) == bool(commands)
+    with plant(data, living(clock=None, mode="shadow"), START + 900) as running:
+        running.say((CONFIRM, "OFF"), temp(20), meter(100), (PRICE, 0.3))
+        assert running.problems == []
+
+
+def test_an_interruption_is_no_person_and_no_failure_to_obey(start, data):
+    with start(interruptions=["defrost", "Hot water"]) as running:
+        running.wait(60)
+        assert running.say((CONFIRM, "hot water"), meter(101)) == []
+        assert running.say(temp(22)) + running.wait(100) == ["OFF"]
+        running.wait(440)
+        assert (running.problems, applied(data, "living")) == ([], 0)
+        assert running.say((CONFIRM, "ON")) + running.wait(10) == ["OFF"]
+        assert "manual" not in [each.by for each in running.decisions]
+
+
+def test_a_report_cannot_be_both_an_action_and_an_interruption(data):
+    table = living(interruptions=["off"])
+    with pytest.raises(StreamQError, match="both OFF and an interruption"), plant(data, table):
+        pass

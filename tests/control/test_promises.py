@@ -455,6 +455,8 @@ def test_an_idle_controller_is_ticked_only_at_its_deadlines():
         due += world.controller.is_due(world.wall)
         world.controller.tick(world.wall)
         world.judge_orders()
+        if world.device.outbox:
+            world.turn()
     assert 600 // EVERY < due < 80
 
 
