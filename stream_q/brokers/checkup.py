@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import pairwise
 
 from stream_q.brokers.doctor import Finding
-from stream_q.control import forecasts, payloads
+from stream_q.control import payloads, watch
 from stream_q.control.logic import as_number
 from stream_q.control.program import Program
 from stream_q.control.senses import scaled
@@ -24,6 +25,14 @@ from stream_q.transport.mqtt.topics import Topics
 from stream_q.transport.tasks import first_of
 
 _MOST_VALUES = 1000
+_NEVER_YEAR = 3000
+_FORECAST_FIXES = {
+    watch.NO_ENTRIES: "set field to the list, and forecast to the keys of its time and value",
+    watch.EXPIRED: "have its publisher send a current list",
+    watch.NOT_COVERED: "check the controller's timezone, and that field names today's list too",
+    watch.DOES_NOT_FILL_DAY: "check the controller's timezone, or publish entries with times",
+    watch.RETAINED_WITHOUT_DATE: "listen until it is sent again, or publish entries with times",
+}
 _TRUTHS = {True: "true", False: "false", None: "unknown"}
 
 
@@ -44,7 +53,8 @@ class Traffic:
     def add(self, message: Received, now: float) -> None:
         self.messages += 1
         try:
-            self.value = self._value_in(message.payload)
+            is_forecast = bool(self.source.forecast)  # whose value only `Watch` can tell
+            self.value = None if is_forecast else payloads.value_in(message.payload, self.source)
         except payloads.NotThere:
             self.lacking_field += 1
             self.payload = self.payload if self.values else message.payload
@@ -54,13 +64,6 @@ class Traffic:
             self.values[self.value] = None
         if not message.retain:
             self.longest_silence, self.last_time = self.silence(now), now
-
-    def _value_in(self, payload: bytes) -> Label | None:
-        if not self.source.forecast:
-            return payloads.value_in(payload, self.source)
-        if not (slots := forecasts.slots_in(payload, self.source, None)):
-            raise payloads.NotThere
-        return slots[0].value
 
     def silence(self, now: float) -> float:
         return max(self.longest_silence, now - self.last_time)
@@ -75,9 +78,6 @@ class Traffic:
         if not self.messages:
             fix = "check the topic, or listen for longer with --listen"
             return Finding(check, "warning", f"nothing came on {source.topic}", fix)
-        if not self.values and source.forecast:
-            fix = "set field to the list, and forecast to the keys of an entry's time and value"
-            return Finding(check, "failed", f"no forecast is found: {self.account()}", fix)
         if not self.values:
             detail = f"the field {source.field} is absent: {self.account()}"
             return Finding(check, "failed", detail, "set field to its path in that message")
@@ -149,6 +149,9 @@ class Checkup:
         if absence := traffic.absence(check):
             yield absence
             return
+        if source.forecast:
+            yield self._forecast(check, traffic)
+            return
         if (value := sense.accepted(traffic.value)) is None:
             fix = "check field, scale and valid against that message"
             yield Finding(check, "failed", f"{traffic.account()}, which is no valid reading", fix)
@@ -168,6 +171,17 @@ class Checkup:
             detail = f"it reports less often than every {every:g} s, so few steps are learned"
             yield Finding(check, "warning", detail, "make it report more often, or raise every")
         yield from self._coarseness(check, source.name, [*map(sense.accepted, traffic.values)])
+
+    def _forecast(self, check: str, traffic: Traffic) -> Finding:
+        name = traffic.source.name
+        if why := self._watch.why_no_forecast(name):
+            return Finding(check, "failed", f"{why}: {traffic.account()}", _FORECAST_FIXES[why])
+        if (value := self._watch.senses.inputs[name].value) is None:
+            detail = f"{traffic.account()}, whose present entry is no valid reading"
+            return Finding(check, "failed", detail, "check scale and valid against that message")
+        end = datetime.fromtimestamp(self._watch.forecast(name).edges[-1], self._program.zone)
+        reach = f"until {end:%Y-%m-%d %H:%M}" if end.year < _NEVER_YEAR else "with no end"
+        return Finding(check, "ok", f"{traffic.account()}, read as {listing([value])} now, {reach}")
 
     def _words(self, check: str, traffic: Traffic) -> Iterator[Finding]:
         name, words = traffic.source.name, [v for v in traffic.values if isinstance(v, str)]

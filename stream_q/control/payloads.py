@@ -43,13 +43,16 @@ def time_in(payload: bytes, field: str, zone: tzinfo | None) -> float | None:
         return None
 
 
-def time_of(given: object, zone: tzinfo | None) -> float | None:
-    """From ISO 8601, or Unix seconds or milliseconds. A time with no zone is in `zone`."""
+def time_of(given: object, zone: tzinfo | None, *, fold: int = 0) -> float | None:
+    """From ISO 8601, or Unix seconds or milliseconds. A time with no zone is in `zone`.
+
+    With `fold` 1, a time in autumn's repeated hour is that of its second pass.
+    """
     try:
         if isinstance(found := value_of(given), int | float):
             return found / 1000 if found >= LATEST_SECONDS else found
         time = datetime.fromisoformat(str(found))
-        return time.replace(tzinfo=time.tzinfo or zone).timestamp()
+        return time.replace(tzinfo=time.tzinfo or zone, fold=fold).timestamp()
     except (ValueError, OverflowError):
         return None
 

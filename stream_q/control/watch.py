@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from stream_q.control import forecasts, payloads
-from stream_q.control.forecasts import Slot
+from stream_q.control import feeds, forecasts, payloads
+from stream_q.control.feeds import Feed
 from stream_q.control.guard import is_protective
 from stream_q.control.logic import Truth, as_number
 from stream_q.control.program import Program
@@ -29,6 +29,12 @@ from stream_q.core.signals import (
 
 _MOST_UNSTAMPED, _MOST_FORECASTS = 10_000, 100
 _CLOCK_TOLERANCE = 120.0  # seconds by which a sensor's clock may be ahead
+
+NO_ENTRIES = "no forecast is found in its message"
+EXPIRED = "all the entries of its list are over"
+NOT_COVERED = "no entry of its list covers the present"
+DOES_NOT_FILL_DAY = "its numbers do not fill the local day in hours or quarter hours"
+RETAINED_WITHOUT_DATE = "its list is retained and has no date, so it may be yesterday's"
 
 
 class InputView(NamedTuple):
@@ -56,7 +62,8 @@ class Watch:
             for name, each in program.inputs.items()
             if each.forecast
         }
-        self._slots: list[tuple[str, list[Slot]]] = []  # that have yet to be merged
+        self._feeds: list[tuple[str, Feed]] = []  # that have yet to be merged
+        self._why_unread: dict[str, str] = {}  # by forecast input, of its last message
         self._stamped_at = 0.0
         self.untimed: set[str] = set()  # inputs whose last message had no usable `time`
         self.senses = Senses(program, {})
@@ -77,8 +84,7 @@ class Watch:
                 self._arrivals.append(Availability(0.0, source.name, is_online))
             triggers = source.name == program.control.on
             if topic == source.topic and source.forecast:
-                if slots := forecasts.slots_in(payload, source, program.zone):
-                    self._slots = [*self._slots[-_MOST_FORECASTS:], (source.name, slots)]
+                self._hear_forecast(source, payload, is_old=is_old)
             elif topic == source.topic and not (is_old and triggers):
                 with suppress(payloads.NotThere):
                     value = payloads.value_in(payload, source)
@@ -91,6 +97,24 @@ class Watch:
                     is_trigger |= triggers
         del self._arrivals[:-_MOST_UNSTAMPED]
         return is_trigger
+
+    def _hear_forecast(self, source: Input, payload: bytes, *, is_old: bool) -> None:
+        feed = feeds.read(payload, source, self._program.zone)
+        if is_old and feed.plain_days and not feed.slots:
+            self._why_unread[source.name] = RETAINED_WITHOUT_DATE
+            return
+        if is_old:
+            feed = feed._replace(plain_days=[])
+        self._feeds = [*self._feeds[-_MOST_FORECASTS:], (source.name, feed)]
+
+    def forecast(self, name: str) -> Forecast:
+        return self._forecasts[name]
+
+    def why_no_forecast(self, name: str) -> str | None:
+        """If messages have come for this input, and none covers the present."""
+        if forecasts.value_at(self._forecasts[name], self._stamped_at) is not None:
+            return None
+        return self._why_unread.get(name)
 
     def stamp(self, now: float) -> None:
         for arrival in self._arrivals:
@@ -106,7 +130,12 @@ class Watch:
 
     def _follow_forecasts(self, now: float) -> None:
         """Each entry becomes a reading when its time comes."""
-        for name, slots in self._slots:
+        for name, feed in self._feeds:
+            slots = feed.dated(now, self._program.zone)
+            if not slots:
+                self._why_unread[name] = DOES_NOT_FILL_DAY if feed.plain_days else NO_ENTRIES
+                continue
+            self._why_unread[name] = EXPIRED if slots[-1].end <= now else NOT_COVERED
             known = self._forecasts[name]
             self._forecasts[name] = new = forecasts.merged(known, slots, now)
             if (new.edges, new.values) != (
@@ -114,7 +143,7 @@ class Watch:
                 known.values[-len(new.values) :],
             ):
                 self._record(new)
-        self._slots, self._stamped_at = [], now
+        self._feeds, self._stamped_at = [], now
         for name, forecast in self._forecasts.items():
             sense, value = self.senses.inputs[name], forecasts.value_at(forecast, now)
             if sense.accepted(value) != sense.value:
@@ -186,6 +215,9 @@ class Watch:
             if value is not None and as_number(value) is None:
                 word = listing([value])
                 yield f"{name} reads {word}, which is neither on nor off: compare it with =="
+        for name in self._forecasts:
+            if why := self.why_no_forecast(name):
+                yield f"{name} has no value, as {why}"
         for name in sorted(self.untimed):
             yield f"the time field of {name} is absent, unreadable or ahead of the clock"
 

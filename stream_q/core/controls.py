@@ -52,10 +52,11 @@ def _paths(value: Any) -> str:
 
 @dataclass(frozen=True)
 class ForecastKeys:
-    """In each object of a list. An object from times to values needs neither."""
+    """In each object of a list. Rows, and an object from times to values, need none."""
 
     time: Text = "start"
     value: Text = "value"
+    end: Text | None = None  # None for any of the usual names
 
 
 def _forecast(value: Any) -> ForecastKeys | None:
@@ -71,7 +72,9 @@ class Input:
     valid: Annotated[tuple[float, float], Meta(description="write [lowest, highest]")] | None = None
     stale: Annotated[float, _stale] | None = None
     counter: Flag | None = None  # None leaves it to `Program`
-    entity: Text | None = None
+    entity: Text | None = None  # in a history, as are the next two
+    attribute: Text | None = None
+    entity_scale: Factor | None = None
     time: Text | None = None  # the field with the reading's own time
     available: Topic | None = None  # the topic of the sensor's last will
     scale: Factor | None = None
@@ -88,8 +91,9 @@ class Input:
             raise ValueError(f"valid: write [lowest, highest], not {brief(list(self.valid))}")
         if self.forecast and (self.column or self.time or self.counter or self.needs_age):
             raise ValueError("a forecast takes no column, time, counter or stale")
-        if self.scale == 0:
-            raise ValueError("scale: must be a number other than 0")
+        for key, factor in (("scale", self.scale), ("entity_scale", self.entity_scale)):
+            if factor == 0:
+                raise ValueError(f"{key}: must be a number other than 0")
 
     @property
     def lifetime(self) -> float:

@@ -2,19 +2,31 @@
 
 import time
 
+import pytest
+
 from examples.house import live
 from stream_q.simulator.house import House
 from tests.support.processes import ROOT, run, wait_for
 from tests.support.wire import Peer
 
 
-def test_doctor_reads_the_tanks_price_list_or_says_what_to_set(broker):
+@pytest.mark.parametrize(
+    ("key", "first_hour", "words"),
+    [
+        ("startsAt", -2.5, "read as 0.23 now"),
+        ("startsAt", -30, "all the entries of its list are over"),
+        ("from", -2.5, "set field to the list"),
+    ],
+)
+def test_doctor_reads_a_price_list_as_the_learner_does(broker, key, first_hour, words):
     options = "--config", ROOT / "examples/tank.toml", "--broker", broker.url, "--listen", "0.3s"
+    entries = [
+        {key: time.time() + 3600 * (first_hour + n), "total": total}
+        for n, total in enumerate([0.21, 0.22, 0.23, 0.24])
+    ]
     with Peer(broker.port) as supplier:
-        for key, words in (("total", "read as 0.21"), ("price", "set field to the list")):
-            entry = {"startsAt" if key == "total" else "from": time.time(), key: 0.21}
-            supplier.say("energy/rates", {"today": [entry]}, qos=1, retain=True)
-            assert words in run("doctor", *options, code=None, env={"COLUMNS": "300"}).stdout
+        supplier.say("energy/rates", {"today": entries}, qos=1, retain=True)
+        assert words in run("doctor", *options, code=None, env={"COLUMNS": "400"}).stdout
 
 
 def test_the_plan_and_the_savings_reach_home_assistant(broker, serve, tmp_path):
@@ -23,7 +35,7 @@ def test_the_plan_and_the_savings_reach_home_assistant(broker, serve, tmp_path):
     with Peer(broker.port, "homeassistant/sensor/+/savings/config") as peer:
         serve(broker, "--config", config, actions=None)
         entity = peer.hear()
-    live(House(), 1.1, broker.port)
+    live(House(), 3.1, broker.port)
     with Peer(broker.port, entity["json_attributes_topic"]) as peer:
         control = wait_for(lambda: (c := peer.hear()["control"])["savings"] and c, "savings")
     assert control["savings"]["low"] < control["savings"]["high"]
