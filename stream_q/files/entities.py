@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from stream_q.control.payloads import LATEST_SECONDS, value_of
 from stream_q.control.program import Program
-from stream_q.core.controls import Control
-from stream_q.core.labels import brief, listing
+from stream_q.core.controls import Control, Input
+from stream_q.core.labels import Label, brief, listing
 from stream_q.core.signals import ActionReport, Gap, Reading, Signal
 from stream_q.files import layout
 from stream_q.files.numbers import NUMBER
@@ -20,6 +20,7 @@ from stream_q.wire.fields import plain
 _EXPORTED = ("entityid", "state", "lastchanged")
 _TIMES = ("time", "timestamp", "date", "datetime", "ts", "lastchanged")
 _OUTPUT = ""  # in place of an input's name
+_THERMOSTATS = ("climate.", "water_heater.")  # whose state is their mode
 _CLIMATE_ACTIONS = {"heating": "on", "cooling": "on", "idle": "off"}
 
 
@@ -59,6 +60,7 @@ class EntityHistory:
         inputs = {name: each.entity for name, each in program.inputs.items()}
         self._wanted = {_OUTPUT: output_entity(program.control)} | inputs
         self._found: dict[str, None] = {}
+        self._columns: dict[str, str] = {}  # of the file in hand, by their plain names
         self.skipped = 0
 
     def close(self) -> None:
@@ -77,6 +79,19 @@ class EntityHistory:
                 if not self._found:
                     raise ValueError("it has no rows")
                 raise ValueError(f"{cause}. Its entities are {listing(self._found, 20)}")
+        for source in self._program.inputs.values():
+            if source.scale and not source.entity_scale:
+                self._ask_for_scale(source)
+
+    def _ask_for_scale(self, source: Input) -> None:
+        query = "SELECT state FROM rows WHERE name = ? ORDER BY time DESC"
+        states = (state for (state,) in self._db.execute(query, (source.name,)))
+        if example := next(filter(NUMBER.fullmatch, states), None):
+            raise ValueError(
+                f"the input {source.name} has a scale, which is for its topic, and {source.entity} "
+                f"may have other units: it reads {brief(example)}. Give the input entity_scale = 1 "
+                "if that is in the units of your expressions, or else its factor"
+            )
 
     def last_values(self) -> str:
         rows = self._db.execute("SELECT name, state, max(time) FROM rows GROUP BY name")
@@ -96,11 +111,10 @@ class EntityHistory:
                     yield did._replace(time=time)
             last, value = time, value_of(state)
             if name == _OUTPUT:
-                yield (
-                    did := ActionReport(time, "history", self._program.vocabulary.reported(value))
-                )
+                did = ActionReport(time, "history", self._program.vocabulary.reported(value))
+                yield did
             else:
-                yield Reading(time, name, value)
+                yield Reading(time, name, _as_on_its_topic(value, self._program.inputs[name]))
 
     def _rows(self, text: Text | None, skip_bad: bool) -> Iterator[tuple[float, int, str, str]]:
         if not text or not (heading := heading_of(text, self._wanted[_OUTPUT])):
@@ -108,6 +122,7 @@ class EntityHistory:
         line, delimiter, names = heading
         keys = list(map(plain if heading.is_export else str.lower, names))
         plains = list(map(plain, names))
+        self._columns = dict(zip(plains, names, strict=True))
         when = next((keys[plains.index(n)] for n in _TIMES[::-1] if n in plains), keys[0])
         zone = UTC if heading.is_export else self._program.zone
         read = self._exported if heading.is_export else self._in_columns
@@ -150,14 +165,27 @@ class EntityHistory:
             if name == _OUTPUT:
                 yield name, self._what_it_did(row)
             else:
-                attribute = row.get(plain(self._program.inputs[name].field or ""))
-                yield name, attribute or row.get("state", "")
+                yield name, self._reading(self._program.inputs[name], row)
+
+    def _reading(self, source: Input, row: Mapping[str, str]) -> str:
+        attribute = source.attribute or self._usual_attribute(source)
+        if plain(attribute) not in self._columns:
+            raise ValueError(
+                f"it has no column {attribute!r} for the input {source.name}, only "
+                f"{listing(self._columns.values(), 20)}. Name one as the input's `attribute`"
+            )
+        return row.get(plain(attribute), "")
+
+    def _usual_attribute(self, source: Input) -> str:
+        is_thermostat = (source.entity or "").lower().startswith(_THERMOSTATS)
+        is_compared_with_words = bool(self._program.words_for(source.name))
+        return "current_temperature" if is_thermostat and not is_compared_with_words else "state"
 
     def _what_it_did(self, row: Mapping[str, str]) -> str:
         """A climate entity's state is only its mode. The first that is an action counts."""
         program, doing, state = self._program, row.get("hvacaction", ""), row.get("state", "")
         confirm = program.control.confirm
-        named = row.get(plain(confirm.field), "") if confirm and confirm.field else ""
+        named = row.get(plain(confirm.attribute), "") if confirm and confirm.attribute else ""
         actions, switched = program.settings.action_numbers, _CLIMATE_ACTIONS.get(doing)
         others = [state, row.get("temperature")]
         if program.vocabulary.named("on") is None:
@@ -169,6 +197,13 @@ class EntityHistory:
             if each and meant in actions:
                 return each
         return state
+
+
+def _as_on_its_topic(value: Label | None, source: Input) -> Label | None:
+    """Readings are stored as they come, and get their `scale` when they are learned."""
+    if not (source.entity_scale and isinstance(value, int | float)):
+        return value
+    return value_of(value * source.entity_scale / (source.scale or 1))
 
 
 def _with_point(state: str) -> str:

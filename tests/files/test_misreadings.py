@@ -118,7 +118,7 @@ def test_a_climate_entitys_attributes_are_read(data, tmp_path, actions):
     trained(data, tmp_path, content, actions, "climate.a", "climate.a")
     (history := tmp_path / "h.csv").write_text(content.replace("current_temperature", "other"))
     refused = run("train", history, "--config", tmp_path / "c.toml", "--dry-run", code=1)
-    assert "temp = 'heat'" in refused.stderr
+    assert "no column 'current_temperature'" in refused.stderr
 
 
 @pytest.mark.parametrize(
