@@ -156,7 +156,7 @@ class Evcc(Device):
         return "evcc/site/batteryMode", self.setting
 
     def readings(self) -> list[Message]:
-        return [("evcc/site/batterySoc", f"{50 + 25 * (self.temperature - 21):.0f}")]
+        return [("evcc/site/battery/soc", f"{50 + 25 * (self.temperature - 21):.0f}")]
 
 
 def run(port: int, hours: float) -> dict[str, Counter[str]]:

@@ -284,7 +284,9 @@ class World(RuleBasedStateMachine):
     @property
     def is_calm(self):
         """Whether the device has had the time to obey."""
-        return self.device.is_online and self.now - self.calm_since > 2 * self.device.delay + 15
+        patience = self.controller.program.control.confirm_within + 5
+        needed = max(2 * self.device.delay + 15, patience)
+        return self.device.is_online and self.now - self.calm_since > needed
 
     def follow_device(self):
         """In a mode that sends nothing, the timers follow what the device reports."""
