@@ -3,10 +3,13 @@
 import time
 from pathlib import Path
 
-from stream_q.ahead.past import FIRST_SECONDS
+from stream_q.ahead import past
+from stream_q.ahead.past import Past
+from stream_q.control.program import Program
 from stream_q.core.errors import StreamQError
 from stream_q.core.events import Moment
-from stream_q.store import clock, database, journal, moments, pins
+from stream_q.core.signals import Step
+from stream_q.store import database, journal, lineage, moments, pins, signals
 from stream_q.store.database import Stored
 from stream_q.store.moments import When
 from stream_q.store.pins import Pin, PinChange
@@ -33,29 +36,29 @@ def pin(data: Path, table: str, to: When) -> Pin | None:
 
 
 def carry_over(earlier: Stored, relearned: Stored) -> str | None:
-    """Pin a table that was learned again at the same time as before. Returns a note on that."""
+    """Pin a controller that was learned again at the same time as before. Returns a note on that.
+
+    The time is kept, since an edit may leave no step near it, and a later one may bring them back.
+    """
     if not (old := pins.in_force(earlier)):
         return None
-    head = journal.head(relearned)
-    is_alike = head.applied == journal.head(earlier).applied
-    moment = (
-        journal.at_count(relearned, old.moment.applied)
-        if is_alike
-        else clock.at_time(relearned, old.moment.time)
-    )
-    moment = moment or journal.first(relearned)
-    pins.add(relearned, PinChange(head.applied, time.time(), Pin(old.name, moment)))
-    return f"It is still pinned at {old.name}, which is now transition {moment.applied:,}."
+    step_time = pins.step_time(earlier)
+    if step_time is None:
+        step = signals.last_of(earlier, Step, old.moment.applied)
+        step_time = step.time if step else old.moment.time
+    count = max(signals.count_at(relearned, step_time), journal.first(relearned).applied)
+    new = Pin(old.name, journal.at_count(relearned, count))
+    pins.add(relearned, PinChange(journal.head(relearned).applied, time.time(), new), step_time)
+    return f"It is still pinned at {old.name}, which is now transition {count:,}."
 
 
 def _why_unfit(stored: Stored, moment: Moment) -> str | None:
     then, now = journal.settings_at(stored, moment), journal.latest_settings(stored)
     if then.interpolates != now.interpolates:
         return f"the table had the method {then.method} then"
-    if (
-        now.control
-        and now.plans_ahead
-        and moment.applied * (now.control.every or 0) < FIRST_SECONDS
-    ):
-        return "the controller had less than a day to learn from"
+    if now.plans_ahead:
+        program = Program(stored.name, now)
+        steps = Past.of(program, lineage.latest(stored, moment, past.most_steps(program)))
+        if not steps.without_faults(program).is_enough_to_fit(program):
+            return "the controller has less than a day of steps before it to learn from"
     return None

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+from stream_q.ahead import past
+from stream_q.control.program import Program
 from stream_q.core.errors import StreamQError
 from stream_q.core.events import Moment, Passes, Start
 from stream_q.core.labels import listing
@@ -17,6 +19,7 @@ from stream_q.store import (
     filing,
     journal,
     labels,
+    lineage,
     moments,
     pins,
     planning,
@@ -55,6 +58,7 @@ def prune(data: Path, table: str, before: When, agree: Callable[[Pruned], bool])
             size, stored = db.size(), db.table(table)
         moment = _prunable(stored, moments.resolve(stored, before))
         _refuse_protected(stored, moment)
+        moment = _prunable(stored, _before_pinned_steps(stored, moment))
         account, cuts = _account(stored, moment), journal.first(stored).precedes(moment)
         if account["transitions"] and not agree(account):
             account["why"] = "you declined"
@@ -70,7 +74,7 @@ def prune(data: Path, table: str, before: When, agree: Callable[[Pruned], bool])
         db.shrink()
         account["pruned"], account["freed_bytes"] = cuts, max(size - db.size(), 0)
         if not cuts:
-            account["why"] = "there is no earlier history, or later passes over it still need it"
+            account["why"] = "there is no earlier history, or a pin or later passes still need it"
         return account
 
 
@@ -95,6 +99,16 @@ def _prunable(stored: Stored, moment: Moment) -> Moment:
         if isinstance(event, Passes) and event.origin - event.span < moment.applied < end.applied:
             moment = journal.at_count(stored, event.origin - event.span)
     return moment
+
+
+def _before_pinned_steps(stored: Stored, moment: Moment) -> Moment:
+    """A planning controller fits its pinned model to the weeks before the pin, so those stay."""
+    pin, settings = pins.in_force(stored), journal.latest_settings(stored)
+    if not (pin and settings.plans_ahead):
+        return moment
+    wanted = past.most_steps(Program(stored.name, settings))
+    needed_from = lineage.start_of_latest(stored, pin.moment, wanted)
+    return journal.at_count(stored, needed_from) if needed_from < moment.applied else moment
 
 
 def _refuse_protected(stored: Stored, moment: Moment) -> None:

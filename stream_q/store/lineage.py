@@ -52,14 +52,23 @@ def batches(stored: Stored, start: int, stop: int) -> Iterator[Batch]:
 
 def latest(stored: Stored, upto: Moment, most: int) -> list[Batch]:
     """Up to so many of the last transitions that a table rests on, in order."""
-    found: list[Batch] = []
+    ranges = _latest_ranges(stored, upto, most)
+    return [batch for counts in ranges for batch in batches(stored, counts.start, counts.stop)]
+
+
+def start_of_latest(stored: Stored, upto: Moment, most: int) -> int:
+    """The count after which `latest` begins."""
+    return _latest_ranges(stored, upto, most)[0].start
+
+
+def _latest_ranges(stored: Stored, upto: Moment, most: int) -> list[range]:
+    ranges: list[range] = []
     for origin, end in reversed(spans(stored, upto)):
-        start = max(origin.moment.applied, end.applied - most)
-        found[:0], most = (
-            batches(stored, start, end.applied) if most > 0 else (),
-            most - end.applied + start,
-        )
-    return found
+        ranges.insert(0, range(max(origin.moment.applied, end.applied - most), end.applied))
+        most -= len(ranges[0])
+        if most <= 0:
+            break
+    return ranges
 
 
 def repeated(stored: Stored, passes: Passes, start: int, stop: int) -> Iterator[Segment]:

@@ -20,13 +20,29 @@ class PinChange(NamedTuple):
     pin: Pin | None
 
 
-def add(stored: Stored, change: PinChange) -> None:
+def add(stored: Stored, change: PinChange, step_time: float | None = None) -> None:
+    """A pin that is carried over to a relearned controller has the `step_time` of its origin."""
+    stored.db.set(_step_time_key(stored), step_time)
     name, to = change.pin or (None, None)
     place = (to.event, to.applied, to.time) if to else (None, None, None)
     stored.run(
         "INSERT INTO pins VALUES (?, ?, ?, ?, ?, ?, ?)", change.applied, change.time, name, *place
     )
     stored.db.set(_CHANGES, revision(stored.db) + 1)
+
+
+def step_time(stored: Stored) -> float | None:
+    """By the controller's own clock, if the pin in force was carried over."""
+    time: float | None = stored.db.get(_step_time_key(stored))
+    return time
+
+
+def forget_step_time(stored: Stored) -> None:
+    stored.db.set(_step_time_key(stored), None)
+
+
+def _step_time_key(stored: Stored) -> str:
+    return f"pinned step/{stored.id}"
 
 
 def revision(db: Database) -> int:

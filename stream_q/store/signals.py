@@ -109,6 +109,12 @@ def steps(stored: Stored, last: int = _ALL, most: int = -1) -> list[Step]:
     return [each for each in _read(stored, query, last, most) if isinstance(each, Step)][::-1]
 
 
+def count_at(stored: Stored, time: float) -> int:
+    """The table's count of transitions after its last step up to that time."""
+    query = "SELECT max(applied) FROM signals WHERE table_id = ? AND kind = 'step' AND time <= ?"
+    return int(stored.run(query, time).fetchone()[0] or 0)
+
+
 def forecasts(stored: Stored, since: float, last: int = _ALL) -> list[Forecast]:
     query = "WHERE table_id = ? AND kind = 'forecast' AND time >= ? AND applied <= ? ORDER BY rowid"
     return [each for each in _read(stored, query, since, last) if isinstance(each, Forecast)]

@@ -2,7 +2,17 @@
 
 import json
 
-from stream_q.store import deliveries, entries, filing, ignored, rejects, senders, signals, trained
+from stream_q.store import (
+    deliveries,
+    entries,
+    filing,
+    ignored,
+    pins,
+    rejects,
+    senders,
+    signals,
+    trained,
+)
 from stream_q.store.commit import TALLY, Change, Commit, Tally
 from stream_q.store.database import Database, Stored
 
@@ -89,4 +99,5 @@ def delete_table(stored: Stored) -> None:
     ignored.save(stored.db, stored.id, ())
     signals.save_standing(stored.db, stored.id, None)
     trained.forget(stored)
+    pins.forget_step_time(stored)
     stored.run("DELETE FROM tables WHERE id = ?")

@@ -7,7 +7,7 @@ import pytest
 
 from stream_q import StreamQError, SyncClient, open_table, query
 from stream_q.jobs.pin import pin
-from stream_q.simulator.house import House
+from stream_q.simulator.house import DAY, START, House
 from stream_q.store import database
 from tests.support import tank
 from tests.support.offline import offline
@@ -111,3 +111,28 @@ def test_a_fleets_folder_is_refused(data):
         db.set("fleet/place/0", {})
     with pytest.raises(StreamQError, match="fleet rollback"):
         pin(data, "default", 1)
+
+
+def pinned_steps(data):
+    with plant(data, planning(), START + 3 * DAY) as running:
+        running.run(House(0, time=running.now), 0.05)
+    assert query.status(data, "living")["control"]["problems"] == []
+    return query.evaluate(data, "living", "pinned")["transitions"]
+
+
+@pytest.mark.parametrize("then", ["prune", "an edit that is undone"])
+def test_a_planning_controllers_pin_keeps_the_steps_that_its_model_needs(data, then):
+    with plant(data, planning()) as running:
+        house = running.run(House(0), 1.3)
+    pin(data, "living", 160)
+    if then == "prune":
+        assert (
+            "a pin" in run("prune", "pinned", "--yes", "--data", data, "--table", "living").stdout
+        )
+    else:
+        edited = planning(reward="-delta(other)")
+        edited["inputs"]["other"] = {"topic": "never/heard"}
+        with plant(data, edited, house.time) as running:
+            running.run(house, 0.02)
+        assert "less than a day" in query.status(data, "living")["control"]["problems"][-1]
+    assert pinned_steps(data) == 160
