@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_q.ahead import course, outlook, prospect
-from stream_q.ahead.course import BASELINE, BOTH, POLICY
+from stream_q.ahead.course import BASELINE, BOTH, POLICY, Course
 from stream_q.ahead.fitting import DRAWS, Fit
 from stream_q.ahead.past import Past
 from stream_q.ahead.plant import Plant
@@ -28,6 +28,8 @@ _OF_SAVING, _OF_BASELINE = 0.25, 0.02
 # A fuller tank shows the same draw as a smaller drop, and a device with setpoints has a mind of
 # its own. So their surprises do not carry over well from one policy to another.
 _OF_UNRULY_BASELINE = 0.1
+# Times the largest real day's reward. An average day beyond that is extrapolation.
+_PLAUSIBLE_DAY = 2.0
 _REPLAYED_DAYS, _REPLANNED_AFTER = 14, 8 * 3600
 
 
@@ -39,9 +41,14 @@ class Stretch(NamedTuple):
     is_trusted: bool
 
 
+class Estimate(NamedTuple):
+    savings: Savings
+    fault: str | None  # why it must not be shown
+
+
 class Replay(NamedTuple):
     stretches: list[Stretch]
-    savings: Savings
+    estimate: Estimate
 
 
 def surprises(program: Program, plant: Plant, past: Past, states: Floats) -> Floats:
@@ -53,7 +60,7 @@ def surprises(program: Program, plant: Plant, past: Past, states: Floats) -> Flo
 
 def saved(
     program: Program, fit: Fit, found: Schedule, past: Past, policy_steps: Sequence[float]
-) -> Steps[Savings | None]:
+) -> Steps[Estimate | None]:
     """Over the policy's latest unbroken turn, against the baseline on the same days."""
     is_policys = np.isin(past.after(recorded.TIME), policy_steps)
     others = np.flatnonzero(
@@ -77,16 +84,18 @@ def saved(
     left_over = found.stored(now, fit.states[-1]) - found.stored(now, run.states[-1, :, 0])
     baseline = run.rewards[:, :, 0].sum(axis=0)
     gains = own.rewards.sum() + left_over - baseline
-    return _savings(fit.plant, own, gains, float(baseline[0]))
+    savings = _savings(fit.plant, own, gains, float(baseline[0]))
+    fault = _divergence(program, found, run) or _implausible_baseline(savings, past, fit.plant)
+    return Estimate(savings, fault)
 
 
 def would_have_saved(
     program: Program, fit: Fit, past: Past, forecasts: Sequence[Forecast]
-) -> Steps[Savings]:
+) -> Steps[Estimate]:
     """On the last days."""
     per_day = DAY / fit.plant.every
     rows = slice(max(past.size - round(_REPLAYED_DAYS * per_day), round(per_day)), past.size)
-    return (yield from replayed(program, fit, past, forecasts, rows)).savings
+    return (yield from replayed(program, fit, past, forecasts, rows)).estimate
 
 
 def replayed(
@@ -96,6 +105,7 @@ def replayed(
     was, beyond = outlook.as_it_was(program, past), surprises(program, fit.plant, past, fit.states)
     states, totals = np.tile(fit.states[whole.start], (DRAWS + 1, 2, 1)), np.zeros((DRAWS + 1, 2))
     phases, stretches = np.zeros((DRAWS + 1, 2), np.int64), []
+    fault = None
     for start in range(
         whole.start, whole.stop, length := round(_REPLANNED_AFTER / fit.plant.every)
     ):
@@ -112,10 +122,34 @@ def replayed(
             found, was.part(rows), states, phases, BOTH & is_trusted, beyond[rows]
         )
         states, phases, totals = run.states[-1], run.phases, totals + run.rewards.sum(axis=0)
+        fault = fault or _divergence(program, found, run)
         stretches.append(Stretch(rows, found, is_trusted))
     gains = (totals + found.stored(past.times[whole.stop - 1], states)) @ np.where(BOTH, 1, -1)
     savings = _savings(fit.plant, past.only(whole), gains, float(totals[0, BASELINE]))
-    return Replay(stretches, savings)
+    fault = fault or _implausible_baseline(savings, past, fit.plant)
+    return Replay(stretches, Estimate(savings, fault))
+
+
+def _divergence(program: Program, schedule: Schedule, run: Course) -> str | None:
+    """A model that is right for three hours may still be unstable over days."""
+    for place, name in enumerate(program.affects):
+        low, high = schedule.lattice.axes[place][[0, -1]]  # of what was seen, and of the rules
+        readings = run.states[..., place]
+        if not (readings.min() >= low - (high - low) and readings.max() <= high + (high - low)):
+            return f"when the model replays the days, {name} goes far beyond any real reading"
+    return None
+
+
+def _implausible_baseline(savings: Savings, past: Past, plant: Plant) -> str | None:
+    steps_per_day = round(DAY / plant.every)
+    largest_day = np.convolve(np.abs(past.rewards), np.ones(steps_per_day), "valid").max()
+    usual_day = abs(savings["baseline"]) / savings["days"]
+    if usual_day <= _PLAUSIBLE_DAY * largest_day:
+        return None
+    return (
+        f"the model gives the baseline a reward of size {usual_day:.3g} a day, "
+        f"and no real day had over {largest_day:.3g}"
+    )
 
 
 def _known_at(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_q.ahead.past import Past, local
+from stream_q.ahead.past import Past, calendar, local
 from stream_q.control.arrays import code
 from stream_q.control.logic import Values
 from stream_q.control.program import Program
@@ -76,12 +76,7 @@ def _outside(program: Program) -> list[str]:
 
 def _outlook(program: Program, times: Floats, inputs: dict[str, Floats]) -> Outlook:
     clock = local(program, times)
-    calendar = {
-        "hour": clock % DAY // HOUR,
-        "minute": clock % 3600 // 60,
-        "weekday": (clock // DAY + 3) % 7,
-    }
-    numbers = calendar | {f"stale({name})": np.zeros(len(times)) for name in program.inputs}
+    numbers = calendar(clock) | {f"stale({name})": np.zeros(len(times)) for name in program.inputs}
     for name, values in inputs.items():
         rises = np.diff(values, append=values[-1])
         numbers |= {name: values, f"mean({name})": values, f"delta({name})": rises}

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_q.control import faults
 from stream_q.control.program import Program
 from stream_q.core import recorded
 from stream_q.core.arrays import Flags, Floats
-from stream_q.core.kinds import DAY
+from stream_q.core.kinds import DAY, HOUR
 from stream_q.core.transitions import Batch
 
 DAYS_KEPT = 28
@@ -26,6 +27,18 @@ class Past(NamedTuple):
         batch, names = Batch.join(batches), [each.field for each in program.settings.bins]
         numbers = batch.numbers.reshape(batch.size, 2, len(names))
         return cls(names, numbers, batch.records["reward"]).recent()
+
+    def without_faults(self, program: Program) -> "Past":
+        """Without the hours in which the equipment ran and had no effect."""
+        if not self.size:
+            return self
+        ends = self.after(recorded.TIME)
+        numbers = {name: self.after(name) for name in self.names} | calendar(local(program, ends))
+        shares = self.shares(len(program.settings.actions))
+        return self.only(~faults.steps_without_effect(program, ends, numbers, shares))
+
+    def is_enough_to_fit(self, program: Program) -> bool:
+        return self.size * (program.control.every or 0) >= FIRST_SECONDS
 
     @property
     def size(self) -> int:
@@ -87,6 +100,15 @@ def local(program: Program, times: Floats) -> Floats:
         times + np.array([_offset(program, 900 * each) for each in quarters.tolist()])[which]
     )
     return shifted
+
+
+def calendar(clock: Floats) -> dict[str, Floats]:
+    """The names that expressions have for the times that `local` gives."""
+    return {
+        "hour": clock % DAY // HOUR,
+        "minute": clock % HOUR // 60,
+        "weekday": (clock // DAY + 3) % 7,  # 1970 began on a Thursday
+    }
 
 
 def _offset(program: Program, time: float) -> float:

@@ -1,12 +1,14 @@
 """A controller's plan, live: when it is made anew, whether to trust it, and what it proposes."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_q.ahead import fitting, hindsight, prospect, reasons
+from stream_q.ahead import accuracy, fitting, hindsight, prospect, reasons
+from stream_q.ahead.accuracy import Validation
 from stream_q.ahead.course import BASELINE, POLICY, Course
 from stream_q.ahead.fitting import Fit
 from stream_q.ahead.memory import SLOW
@@ -34,12 +36,21 @@ from stream_q.core.transitions import Transition
 from stream_q.methods.chain import Steps
 from stream_q.methods.job import Job
 
+log = logging.getLogger("stream_q")
+
 _RENEWED_AFTER, _RENEWED_SOONEST, _TOO_OLD = 4 * 3600, 1800, 12 * 3600
 _UNDONE_AFTER_HOURS = 2
 _SURPRISE = 0.25  # of an outside input's range over the day
 _LEARNING = "the model is learning from its first day"
 _UNSURE = "the plan would gain less than its doubt"
 _PLANNING = "the plan is not ready"
+_UNFIT = "the model predicts worse than expecting no change"
+_NOT_RUN = "the policy has not run the device for the last half day"
+_FAILED = "planning has failed"
+_EMPTY_PIN = (
+    "the pinned moment has less than a day of steps to learn from, so the baseline runs. "
+    "Pin a later one, or none"
+)
 
 
 class Plan(NamedTuple):
@@ -64,15 +75,51 @@ class Planner:
         self._practice = Practice(program, past.rewards)
         self.plan: Sequence[Planned] = ()
         self.savings: Savings | None = None
+        self.why_no_savings: str | None = accuracy.NOT_CHECKED
+        self._validation: Validation | None = None
+        self._estimated_loss = 0.0  # against the baseline, which later plans have to make up
         self._counted_at = -math.inf
+        self._failure: str | None = None
         self.predictions: list[Prediction] = []  # that have yet to be journalled
         self._pinned: Past | None = None
         self._pinned_fit: Fit | None = None
 
     def pin(self, past: Past | None) -> None:
         """Plan with the model that these steps give, or for None with the latest."""
-        self._pinned, self._pinned_fit, self._plan, self.plan = past, None, None, ()
+        self._pinned = past and past.without_faults(self._program)
+        self._pinned_fit = None
         self._job, self._began_at = Job(), -math.inf
+        self._forget_plan()
+
+    def _forget_plan(self) -> None:
+        self._plan = self._validation = self.savings = None
+        self.plan = ()
+        self.why_no_savings = accuracy.NOT_CHECKED
+        self._counted_at = -math.inf
+
+    @property
+    def problems(self) -> list[str]:
+        problems = [self._failure] if self._failure else []
+        if self._pinned and not self._pinned.is_enough_to_fit(self._program):
+            problems.append(_EMPTY_PIN)
+        if self._validation and (names := self._validation.clearly_worse):
+            problems.append(
+                f"the model predicts {' and '.join(names)} clearly worse than expecting no "
+                "change, so the baseline runs. Check `affects`, and add inputs that matter"
+            )
+        return problems
+
+    @property
+    def _is_unfit(self) -> bool:
+        return bool(self._validation and self._validation.clearly_worse)
+
+    def _note_failure(self, error: Exception) -> None:
+        """Whatever went wrong, the device goes on under the baseline."""
+        if not self._failure:
+            log.error("Planning failed for table %r.", self._program.table, exc_info=error)
+        self._failure = f"{_FAILED} with {type(error).__name__}, and will be tried again"
+        self._job, self._has_news = Job(), True
+        self._forget_plan()
 
     def hear(self, forecast: Forecast) -> None:
         self._forecasts[forecast.input], self._has_news = forecast, True
@@ -84,28 +131,37 @@ class Planner:
             self._practice.note(step[2])
             self._policy_steps += [now] * (turn == signals.POLICY)
         if self._is_due():
-            self._past, self._new, self._tracked = (
-                self._past.extended(self._new),
-                [],
-                self._tracked - len(self._new),
-            )
-            self._began_at, self._has_news = now, False
-            self._job.begin(self._planning(self._past, now, values, dict(self._forecasts)))
+            self._begin_planning()
         if self._program.control.clock:
             self.think(math.inf)
+
+    def _begin_planning(self) -> None:
+        self._past = self._past.extended(self._new)
+        self._tracked -= len(self._new)
+        self._new = []
+        # After weeks with no steps, the first new one pushes out all the old ones.
+        past = self._past.without_faults(self._program)
+        if not (past.size and (self._pinned or past).is_enough_to_fit(self._program)):
+            self._forget_plan()
+            return
+        self._began_at, self._has_news = self._now, False
+        self._job.begin(self._planning(past, self._now, self._values, dict(self._forecasts)))
 
     @property
     def is_busy(self) -> bool:
         return self._job.is_running
 
     def think(self, work: float) -> None:
-        self._job.go_on(work)
+        try:
+            self._job.go_on(work)
+        except Exception as error:
+            self._note_failure(error)
 
     def _is_due(self) -> bool:
         age = abs(self._now - self._began_at)
         steps = self._pinned.size if self._pinned else self._past.size + len(self._new)
-        has_learned = steps * self._every >= FIRST_SECONDS
-        if self._job.is_running or not has_learned or not self._program.reading(self._values):
+        may_have_learned = steps * self._every >= FIRST_SECONDS
+        if self._job.is_running or not may_have_learned or not self._program.reading(self._values):
             return False
         return age >= _RENEWED_AFTER or (
             age >= _RENEWED_SOONEST and (self._has_news or self._is_surprised())
@@ -141,8 +197,12 @@ class Planner:
         state = self._corrected(fit.states[-1], self._state, fit, values)
         action = program.settings.action_numbers.get(self._in_force[0], found.stakes.safe)
         phase = found.timers.phase(action, self._in_force[1] + self._every)
-        lost = max(-self.savings["amount"], 0) if self.savings else 0.0
-        day, is_trusted = yield from prospect.weighed(found, state, phase, lost)
+        is_new_day = abs(now - self._counted_at) >= DAY - self._every / 2
+        is_first_check = not self._validation and accuracy.is_possible(program, past)
+        if is_new_day or is_first_check:
+            self._validation = yield from accuracy.validated(program, past, self._pinned)
+        day, gains = yield from prospect.weighed(found, state, phase, self._estimated_loss)
+        is_trusted = gains and not self._is_unfit
         self._plan = Plan(
             fit,
             found,
@@ -154,10 +214,24 @@ class Planner:
         for name in program.affects:
             known = {e["time"]: e["readings"][name] for e in soon if name in e["readings"]}
             self.predictions.append(Prediction(now, name, tuple(known), tuple(known.values())))
-        if abs(now - self._counted_at) >= DAY - self._every / 2:
+        if is_new_day or is_first_check:
             self._policy_steps = [time for time in self._policy_steps if time >= past.times[0]]
             self._counted_at = now
-            self.savings = yield from hindsight.saved(program, fit, found, past, self._policy_steps)
+            estimate = yield from hindsight.saved(program, fit, found, past, self._policy_steps)
+            self._note_savings(estimate)
+        self._failure = None
+
+    def _note_savings(self, estimate: hindsight.Estimate | None) -> None:
+        self._estimated_loss = 0.0
+        if estimate and not estimate.fault:
+            self._estimated_loss = max(-estimate.savings["amount"], 0)
+        if not self._validation:
+            self.why_no_savings = accuracy.NOT_CHECKED
+        elif not estimate:
+            self.why_no_savings = self._validation.failure or _NOT_RUN
+        else:
+            self.why_no_savings = self._validation.failure or estimate.fault
+        self.savings = estimate.savings if estimate and not self.why_no_savings else None
 
     def _corrected(self, state: Floats, expected: Floats, fit: Fit, values: Values) -> Floats:
         """A coarse sensor only says in which of its steps a reading lies. The model says where."""
@@ -198,11 +272,24 @@ class Planner:
     def propose(
         self, question: StepEnd, in_force: tuple[Label, float], *, may_explore: bool
     ) -> Proposal:
+        try:
+            return self._proposal(question, in_force, may_explore=may_explore)
+        except Exception as error:
+            self._note_failure(error)
+            return self._by_baseline(question, _FAILED)
+
+    def _by_baseline(self, question: StepEnd, why: str) -> Proposal:
+        action = self._program.control.safe if question.baseline is None else question.baseline
+        return Proposal((action,), BY_BASELINE, why)
+
+    def _proposal(
+        self, question: StepEnd, in_force: tuple[Label, float], *, may_explore: bool
+    ) -> Proposal:
         self._in_force, plan, settings = in_force, self._plan, self._program.settings
         usual = () if question.baseline is None else (question.baseline,)
         if not plan or (slot := self._slot()) is None:
             why = _PLANNING if plan or self._job.is_running else _LEARNING
-            return Proposal(usual or (self._program.control.safe,), BY_BASELINE, why)
+            return self._by_baseline(question, _FAILED if self._failure else why)
         self._track(plan, slot)
         found, number = (
             plan.schedule,
@@ -213,7 +300,7 @@ class Planner:
         )[0]
         ranked = [settings.actions[each] for each in np.argsort(-options, kind="stable").tolist()]
         practised = (
-            self._practice.wanted(found, slot, self._state)
+            self._practice.wanted(found, slot, self._state, is_unfit=self._is_unfit)
             if may_explore and question.has_choice and not self._pinned
             else None
         )
@@ -222,6 +309,8 @@ class Planner:
             proposal = Proposal(
                 (action, *usual), BY_EXPLORING, f"trying {spell(action)}, which it has hardly seen"
             )
+        elif self._is_unfit:
+            proposal = self._by_baseline(question, _UNFIT)
         elif plan.is_trusted or not usual:
             why = reasons.reason(self._program, found, slot, self._state, int(options.argmax()))
             proposal = Proposal(tuple(ranked), BY_POLICY, why)

@@ -31,12 +31,11 @@ class Practice:
         self._total, self._steps = self._total + reward, self._steps + 1
         self._rested, self._action = self._rested + 1, None
 
-    def wanted(self, schedule: Schedule, slot: int, state: Floats) -> int | None:
+    def wanted(self, schedule: Schedule, slot: int, state: Floats, *, is_unfit: bool) -> int | None:
+        """A model that `is_unfit` needs more of the rarest action, however much it has seen."""
         seen = schedule.plant.practice
-        is_due = (
-            seen.min() * self._every < _ENOUGH_SECONDS
-            and self._rested * self._share >= self._length
-        )
+        needs_more = is_unfit or seen.min() * self._every < _ENOUGH_SECONDS
+        is_due = needs_more and self._rested * self._share >= self._length
         if not self._left and is_due and self._is_affordable(_risks(schedule, state), slot):
             self._chosen, self._left, self._rested = int(seen.argmin()), self._length, 0
         if self._left:

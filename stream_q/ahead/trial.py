@@ -40,7 +40,7 @@ def corrected(
         rows = np.flatnonzero(choosers != _NOBODY)
         whole = slice(int(rows[0]), int(rows[-1]) + 1)
         replay = finish(hindsight.replayed(program, fit, past, forecasts, whole))
-        saved, count = replay.savings, whole.stop - whole.start
+        saved, count = replay.estimate.savings, whole.stop - whole.start
         alone = np.where(choosers[rows] == POLICY, saved["amount"], 0) + saved["baseline"]
         misses = _misses(program, fit, past, replay.stretches, blocks, choosers)[rows].mean(axis=1)
         own = alone / count + misses - misses[choosers[rows] == BASELINE].mean()

@@ -139,7 +139,7 @@ def _verdict(found: Result) -> None:
     if ahead := found["ahead"]:
         saved = savings_in_words(ahead["savings"])
         print(f"\nIt would have saved {saved}. The intervals are for 90%.")
-        for each in ahead["predictions"]:
+        for each in (*ahead["predictions"], ahead["reward_prediction"]):
             print(
                 f"On days that it had not seen, it predicted {each['input']} three hours ahead to "
                 f"within {each['error']:.2g}. Expecting no change gives "

@@ -52,6 +52,7 @@ def show_status(s: Result) -> None:
             "learner",
             _learner(s),
         ),
+        *([("answers", f"none: {s['rival_note']}")] if s["rival_note"] else []),
         ("applied", f"{applied}, {s['rate']:,.1f}/s, last {_ago(s['idle_seconds'])}"),
         *([("pinned", _pinned(s))] if s["pinned"] else []),
         ("rejected", f"{s['rejected']:,}. {see_rejects(s['table'])}" if s["rejected"] else "0"),
@@ -103,9 +104,16 @@ def _control(standing: Result | None) -> list[tuple[str, str]]:
             if standing["plan"]
             else []
         ),
-        *([("saved", savings_in_words(standing["savings"]))] if standing["savings"] else []),
+        *_saved(standing),
         *(("problem", problem) for problem in standing["problems"]),
     ]
+
+
+def _saved(standing: Result) -> list[tuple[str, str]]:
+    if standing["savings"]:
+        return [("saved", savings_in_words(standing["savings"]))]
+    why = standing["why_no_savings"]
+    return [("saved", f"no figure: {why}")] if why else []
 
 
 def _action(standing: Result) -> str:

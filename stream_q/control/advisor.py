@@ -42,7 +42,10 @@ class Foresight(Protocol):
 
     plan: Sequence[Planned]
     savings: Savings | None
+    why_no_savings: str | None
 
+    @property
+    def problems(self) -> list[str]: ...
     def hear(self, forecast: Forecast) -> None: ...
     def note(self, step: Transition | None, now: float, values: Values, turn: str) -> None: ...
     def propose(
@@ -102,13 +105,25 @@ class Advisor:
         return step, Advice(question.number, proposal, done)
 
     def complete(self, standing: Standing) -> Standing:
-        is_handed_over = self._mode == controls.AUTO and self._turns.is_handed_over
-        if self._foresight:
-            standing = standing._replace(plan=self._foresight.plan, savings=self._foresight.savings)
+        if foresight := self._foresight:
+            standing = standing._replace(
+                plan=foresight.plan,
+                savings=foresight.savings,
+                why_no_savings=foresight.why_no_savings,
+            )
         return standing._replace(
             reward_per_day=self._day.reward(self._control.every),
-            problems=[*standing.problems, HANDED_OVER] if is_handed_over else standing.problems,
+            problems=[*standing.problems, *self.problems],
         )
+
+    @property
+    def problems(self) -> list[str]:
+        problems = list(self._steps.faults.problems)
+        if self._mode == controls.AUTO and self._turns.is_handed_over:
+            problems.append(HANDED_OVER)
+        if self._foresight:
+            problems += self._foresight.problems
+        return problems
 
     def _propose(
         self, question: StepEnd, state: Label | None, table: AdvisedTable

@@ -92,6 +92,7 @@ class Standing(NamedTuple):
     problems: list[str]
     plan: Sequence[Planned] = ()
     savings: Savings | None = None
+    why_no_savings: str | None = None
 
 
 Record: TypeAlias = Signal | StepEnd

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from stream_q.control.faults import FaultMonitor
 from stream_q.control.guard import Guard, Situation
 from stream_q.control.logic import Values, as_number
 from stream_q.control.memory import GuardState
@@ -33,6 +34,7 @@ class Steps:
         """New states are spelled as `states` are."""
         self._program, self._spellings = program, Spellings(program, states)
         self._senses = Senses(program, {})
+        self.faults = FaultMonitor(program)
         # It follows the device, to tell which actions the next state leaves a choice of.
         self._guard = Guard(program.control, GuardState(program.control.safe))
         self._reading: Label | None = None  # with which the open step began
@@ -73,8 +75,11 @@ class Steps:
         )
         if reading and program.affects:
             reading = self._recorded(now, values)
+        self.faults.note(now, values, senses.actual)
+        # A planner records such steps, and leaves them out when it fits its model.
+        is_left_out = bool(self.faults.problems) and not program.affects
         transition = None
-        if program.reward.spanned <= sound and (reading or done):
+        if program.reward.spanned <= sound and (reading or done) and not is_left_out:
             transition = self._transition(now, values, reading, done)
         self._reading, self._began = (None, None) if done else (reading, now)
         self._since, self._milliseconds = now, Counter()

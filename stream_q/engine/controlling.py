@@ -3,7 +3,7 @@
 from stream_q.ahead import past
 from stream_q.ahead.past import Past
 from stream_q.ahead.planner import Planner
-from stream_q.control.advisor import HANDED_OVER, Advisor
+from stream_q.control.advisor import Advisor
 from stream_q.control.choice import StateValues
 from stream_q.control.orders import BY_POLICY, Advice, Standing, StepEnd
 from stream_q.control.program import Program
@@ -111,9 +111,10 @@ class Advisors:
         standing, earlier = advisor.complete(envelope.standing), running.standing
         if standing != earlier:
             running.standing = feed.standing = standing
-        if earlier and HANDED_OVER in standing.problems and HANDED_OVER not in earlier.problems:
-            text = f"Table {envelope.table!r}: {HANDED_OVER}."
-            draft.outputs.notices.append(Notice(f"{envelope.table} handed over", text))
+        for problem in advisor.problems:
+            if not earlier or problem not in earlier.problems:
+                text = f"Table {envelope.table!r}: {problem}."
+                draft.outputs.notices.append(Notice(f"{envelope.table} {problem[:16]}", text))
 
 
 def _as_pinned(advice: Advice, name: str) -> Advice:

@@ -30,7 +30,7 @@ from stream_q.methods.outcomes import END, FIRST_STATE
 from stream_q.methods.solver import best_cells
 from stream_q.methods.table import Table
 from stream_q.query import control, held_out, suspects
-from stream_q.query.foresight import LEAST_DAYS, Foreseen, Foresight
+from stream_q.query.foresight import Foreseen, Foresight
 from stream_q.query.overtaking import Overtaking, overtaking
 from stream_q.query.simulation import simulated
 from stream_q.store import database, journal, labels, moments, pins, planning
@@ -187,14 +187,16 @@ def _of_planner(stored: Stored, moment: Moment, settings: Settings) -> Evaluatio
     assert settings.control
     sight = Foresight(stored, moment, settings)
     trial = control.trial_at(
-        stored, moment, settings.control, sight.corrected if sight.is_enough else None
+        stored, moment, settings.control, None if sight.why_unproven else sight.corrected
     )
     found = _undecided(stored.name, moment, settings, "reward per day", sight.past.size, trial, [])
-    found["gamma"], found["because"] = 1.0, f"It needs {LEAST_DAYS} days of steps to learn from."
-    if sight.is_enough:
+    found["gamma"] = 1.0
+    if pin := pins.in_force(stored, moment.applied):
+        found["pinned"] = sight.against(pin)
+    if sight.why_unproven:
+        found["because"] = f"There is no estimate: {sight.why_unproven}."
+    else:
         found["ahead"] = ahead = sight.foreseen()
-        if pin := pins.in_force(stored, moment.applied):
-            found["pinned"] = sight.against(stored, pin)
         saved = ahead["savings"]
         found["logged"] = usual = saved["baseline"] / saved["days"]
         found["value"], found["low"], found["high"] = (

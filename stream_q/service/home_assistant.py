@@ -117,6 +117,7 @@ def _of_planner(status: str) -> dict[str, dict[str, object]]:
             "state_class": "measurement",
             "suggested_display_precision": 2,
             "json_attributes_topic": status,
-            "json_attributes_template": "{{ (value_json.control.savings or {}) | tojson }}",
+            "json_attributes_template": "{{ (value_json.control.savings or "
+            "{'why_none': value_json.control.why_no_savings}) | tojson }}",
         },
     }

@@ -207,6 +207,7 @@ class Standing(BaseModel):
     problems: list[str]
     plan: list[Planned] = []
     savings: Savings | None = None
+    why_no_savings: str | None = Field(default=None, description="If it plans ahead.")
 
 
 class Status(BaseModel):

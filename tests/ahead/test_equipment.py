@@ -80,3 +80,32 @@ def test_a_trial_is_not_misled_by_what_one_block_leaves_to_the_next(kind, data, 
     truth = (run_by(kind(1), "by_baseline", 11).cost - alone.cost) / 10
     trial = query.evaluate(data, "living")["trial"]
     assert 0 < trial["low"] < truth < trial["high"]
+
+
+def test_a_model_that_is_worse_than_no_change_claims_nothing_and_does_not_run(data):
+    class WithGridPower(Battery):
+        """Grid power follows the house's load at once, so no model of a state can carry it."""
+
+        reward, power = "-max(mean(grid), 0) * mean(price) / 6", 0.0
+
+        def advance(self):
+            before = self.meters.copy()
+            super().advance()
+            self.power = 12 * float((self.meters - before) @ [1, -1])
+
+        @property
+        def sensors(self):
+            return super().sensors | {"grid": round(self.power, 3)}
+
+    table = (battery := WithGridPower(0, first_day=10, spread=4)).config()
+    table["inputs"] = {name: table["inputs"][name] for name in ("x", "price")}
+    table["inputs"]["grid"] = {"topic": "plant/sensors", "field": "grid"}
+    table["control"]["affects"].append("grid")
+    running = controlled(data, battery, 4, table)
+    control, judged = query.status(data, "living")["control"], query.evaluate(data, "living")
+    assert control["savings"] is None
+    assert "worse than expecting no change" in control["why_no_savings"]
+    assert "so the baseline runs" in control["problems"][0]
+    assert {each.by for each in running.decisions[-200:]} == {"baseline", "exploring"}
+    assert (judged["verdict"], judged["ahead"]) == ("not enough evidence", None)
+    assert "worse than expecting no change" in judged["because"]

@@ -7,6 +7,7 @@ import pytest
 
 from examples.house import write_history
 from stream_q import query
+from stream_q.ahead import outlook
 from stream_q.engine.envelopes import ThinkingTime
 from stream_q.simulator.house import DAY, START, TICK, House, under_thermostat
 from stream_q.store.commit import Position
@@ -119,3 +120,32 @@ def test_bins_give_way_to_affects_and_return_with_all_the_history(data):
         status = query.status(data, "living")
         assert status["plans_ahead"] == (days == 2)
         assert math.isclose(status["applied"], days * 0.6 * DAY / TICK / 2, abs_tol=2 * days)
+
+
+def test_after_a_summer_with_no_steps_it_learns_anew_under_the_baseline(trained):
+    house = House(0, time=START + 120 * DAY)
+    with plant(trained, planning(), house.time) as running:
+        running.run(house, 0.3)
+        assert running.decisions[-1].plan == ()
+        running.run(house, 0.9)
+    assert running.decisions[-1].plan
+    assert query.status(trained, "living")["control"]["problems"] == []
+
+
+def test_a_failure_of_planning_is_named_and_the_baseline_runs(trained, monkeypatch):
+    with plant(trained, planning()) as running:
+        with monkeypatch.context() as broken:
+            broken.setattr(outlook, "expected", lambda *_: [][0])
+            house = running.run(House(0), 0.1)
+        assert {each.by for each in running.decisions} <= {"baseline", "rule"}
+        assert "IndexError" in query.status(trained, "living")["control"]["problems"][0]
+        running.run(house, 0.1)
+    assert query.status(trained, "living")["control"]["problems"] == []
+
+
+def test_savings_wait_for_the_models_check(data):
+    with plant(data, planning()) as running:
+        running.run(House(0), 2.2)
+    assert "policy" in {each.by for each in running.decisions}
+    assert query.status(data, "living")["control"]["savings"] is None
+    assert "no figure: the model cannot be" in run("status", *CONFIG, "--data", data).stdout

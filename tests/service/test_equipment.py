@@ -15,6 +15,7 @@ import pytest
 from examples import stock_devices
 from stream_q import Learner, query
 from stream_q.brokers.embedded import free_port
+from stream_q.control.advisor import Advisor
 from stream_q.service import learner as service
 from stream_q.store import guards
 from tests.support.processes import ROOT, STREAM_Q, applied, listening, run, run_json, wait_for
@@ -39,8 +40,9 @@ MODE, DECISION = "stream-q/fan/mode", "stream-q/fan/decision"
 
 @pytest.fixture
 def config(tmp_path):
-    def config(mode, more=""):
-        (tmp_path / "fan.toml").write_text(f'{CONFIG}mode = "{mode}"\n{more}\n')
+    def config(mode, more="", every="0.2s"):
+        text = CONFIG.replace("0.2s", every)
+        (tmp_path / "fan.toml").write_text(f'{text}mode = "{mode}"\n{more}\n')
         return "--config", tmp_path / "fan.toml"
 
     return config
@@ -112,6 +114,53 @@ def test_control_resumes_after_the_broker_is_killed(broker, serve, config, data)
         until(fan, b"ON")
         learner.kill()
         until(fan, b"OFF")
+
+
+def test_a_plug_that_comes_back_after_the_learner_still_gets_safe(broker, serve, config, data):
+    more = 'confirm = "fan/state"\nconfirm_within = "0.3s"\nlongest = { ON = "1h" }'
+    learner = serve(broker, *config("baseline", more, every="1h"), actions=None)
+    with Peer(broker.port, "fan/set") as fan:
+        fan.say("air", 20)
+        until(fan, b"ON")
+        fan.say("fan/state", b"ON")
+        wait_for(lambda: guards.load(data).memories["fan"].device.reported == "ON")
+    broker.kill()
+    broker.start()
+    learner.expect("has not confirmed OFF")
+    with Peer(broker.port, "fan/set") as fan:
+        assert until(fan, b"OFF") == []
+
+
+def test_safe_is_sent_once_in_shadow_after_broker_and_learner_died_together(broker, serve, config):
+    learner = serve(broker, *config("baseline"), actions=None)
+    with Peer(broker.port, "fan/set") as fan:
+        fan.say("air", 20)
+        until(fan, b"ON")
+    broker.kill()
+    learner.kill()
+    broker.start()
+    with Peer(broker.port, "fan/set") as fan:
+        for _ in range(2):
+            serve(broker, *config("shadow"), actions=None).stop()
+        fan.say("fan/set", b"mark")
+        assert until(fan, b"mark") == [b"OFF"]
+
+
+async def test_the_guard_outlives_a_failure_of_learning(broker, data, monkeypatch):
+    end_step, is_broken = Advisor.end_step, threading.Event()
+    monkeypatch.setattr(
+        Advisor, "end_step", lambda *args: [][0] if is_broken.is_set() else end_step(*args)
+    )
+    with Peer(broker.port, "fan/set") as fan:
+        async with Learner(data, broker.url, tables=tables("baseline")):
+            is_broken.set()
+            for air, command in [(20, b"ON"), (5, b"OFF")] * 3:
+                await asyncio.to_thread(fan.say, "air", air)
+                await asyncio.to_thread(until, fan, command)
+            is_broken.clear()
+            learned = applied(data, "fan")
+            await asyncio.to_thread(wait_for, lambda: applied(data, "fan") > learned)
+            assert "IndexError" in query.status(data, "fan")["control"]["problems"][0]
 
 
 @pytest.mark.parametrize("outage", ["kill", "stop", "cut"])

@@ -55,6 +55,8 @@ export function advice(status, landmarks, isLive) {
   paragraphs("advice", [
     status.control?.outage && `Nothing is known of the device: ${status.control.outage}. If the controller was sending, the safe action follows, unless the broker is down.`,
     ...(status.control?.problems ?? []).map((problem) => `${status.control.outage ? "Last known problem" : "Problem"}: ${problem}.`),
+    status.control?.why_no_savings && `There is no figure for the savings: ${status.control.why_no_savings}.`,
+    status.rival_note && `This learner gives no answers: ${status.rival_note}.`,
     status.pinned && `Answers and decisions come from the moment ${status.pinned}, at transition ${count(status.pinned_applied)}. The values below go on learning.`,
     rollback && `At transition ${count(rollback.applied)}, on ${clock(rollback.time)}, this table was rolled back to ${count(rollback.to)}. The count went on from ${count(rollback.applied)}.`,
     undoing && `This moment was undone later: at transition ${count(undoing.applied)} the table was rolled back to ${count(undoing.to)}.`,
