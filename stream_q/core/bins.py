@@ -53,6 +53,10 @@ class Bin:
         """A number that only a model can use, as it has one bin for all."""
         return (self.low, self.high, self.count) == (-math.inf, math.inf, 1)
 
+    @property
+    def is_ranged(self) -> bool:
+        return bool(self.count) and not self.is_unbinned
+
     def options(self) -> dict[str, Any]:
         if self.cuts or self.is_unbinned:
             return {"edges": list(self.cuts)}

@@ -13,7 +13,7 @@ from stream_q.core.declared import keys_of, read_value
 from stream_q.core.errors import UsageError
 from stream_q.core.grid import Grid
 from stream_q.core.kinds import Action, Amount, Count, Decay, Positive, Rate, Share, one_of, word
-from stream_q.core.labels import Label, check_name, distinct_labels, listing
+from stream_q.core.labels import Label, check_name, distinct_labels, listing, printable
 
 FIELDS = ("state", "action", "reward", "next_state", "done", "truncated", "next_actions")
 # Logs may have these too. `terminated` is a `done` that never stands for a time limit.
@@ -82,6 +82,7 @@ class Settings:
     states: Count | None = None
     bins: Annotated[tuple[Bin, ...], _bins] = ()
     # Learning.
+    named_fields: Annotated[tuple[str, ...], tuple] = ()  # of `bins`, unless a reading gave those
     method: Annotated[str, word, one_of(*METHODS)] = Q_LEARNING
     half_life: Amount = 0.0
     alpha: Rate = 0.1
@@ -127,6 +128,14 @@ class Settings:
         return self.interpolates and not self.bins
 
     @property
+    def kept_fields(self) -> set[str]:
+        """Those that the user chose, which a model uses whether or not they seem to matter."""
+        columns = dict(self.fields).get("state", "").split(",")
+        chosen = {*self.named_fields, *(column.strip() for column in columns)}
+        lowered = {name.lower() for name in chosen}
+        return {each.field for each in self.bins if each.is_ranged or each.field.lower() in lowered}
+
+    @property
     def heard_topics(self) -> list[str]:
         """Those that its controller listens to."""
         if not (control := self.control):
@@ -148,6 +157,9 @@ class Settings:
                 raise UsageError(f"Bad {name}: {error}.") from None
         if "control" in changes and not self.control:
             changes = {"method": PLAN, "epsilon": _CONTROLLERS_EPSILON} | changes
+        if "bins" in changes and not (self.control or "control" in changes):
+            unranged = (each for each in changes["bins"] if not each.is_ranged)
+            changes.setdefault("named_fields", tuple(each.field for each in unranged))
         changes |= self._for_planning_ahead(changes)
         if "method" in changes and self.explore == _EXPLORATION[self.method]:
             changes.setdefault("explore", _EXPLORATION[changes["method"]])
@@ -197,7 +209,8 @@ class Settings:
             self._check_model()
         elif unbinned := [each.field for each in self.bins if each.is_unbinned]:
             raise UsageError(
-                f"The method {self.method} needs bins for {listing(unbinned)}.{_RETRAIN}"
+                f"The method {self.method} needs ranges for {listing(unbinned)}. Give them, as in "
+                f"--bin {printable(unbinned[0])}=0..10/5, or use --method model."
             )
         return self
 
@@ -224,6 +237,10 @@ class Settings:
                     f"{new._describe(name)}. Use another table or data folder, or if you gave "
                     f"that setting, leave it out.{_RETRAIN if name == 'bins' else ''}"
                 )
+        if not new.interpolates and (unbinned := [b.field for b in new.bins if b.is_unbinned]):
+            raise UsageError(
+                f"The method {new.method} needs bins for {listing(unbinned)}.{_RETRAIN}"
+            )
         if new.awaits_fields and not self.interpolates:
             raise UsageError(
                 f"Table {table!r} has labels for states, so it cannot switch to a model. Use "
@@ -239,6 +256,8 @@ class Settings:
     def options(self) -> dict[str, Any]:
         """The plain form that `updated` reads."""
         plain = {name: getattr(self, name) for name in _KEYS if name not in ("inputs", "control")}
+        if not self.named_fields:
+            del plain["named_fields"]
         if self.control:
             plain["inputs"] = {each.name: each.options() for each in self.inputs}
             plain["control"] = self.control.options()

@@ -168,7 +168,7 @@ def _event_json(event: Event) -> bytes:
 @lru_cache(maxsize=256)
 def parse_event(body: bytes) -> tuple[Settings, dict[str, Any]]:
     details = json.loads(body)
-    return Settings().updated(details.pop("settings")), details
+    return Settings().updated({"named_fields": ()} | details.pop("settings")), details
 
 
 def _landmark(stored: Stored, row: tuple[Any, ...]) -> Landmark:

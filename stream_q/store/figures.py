@@ -96,7 +96,7 @@ def load(stored: Stored) -> Figures:
 
 def _parsed(text: str) -> Figures:
     found = Figures(**json.loads(text))
-    return found._replace(accuracy=tuple(map(Accuracy._make, found.accuracy)))
+    return found._replace(accuracy=tuple(Accuracy(*each) for each in found.accuracy))
 
 
 def tally_at(stored: Stored, moment: Moment, table: Table) -> Tally:

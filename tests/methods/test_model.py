@@ -1,10 +1,12 @@
 """The method `model`, from readings to answers."""
 
 import json
+import random
 
 import numpy as np
 import pytest
 
+import stream_q
 from stream_q import open_table, query
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.files.logs_in import open_log
@@ -241,3 +243,60 @@ def test_evaluate_leaves_out_the_rows_of_a_log_that_taught_the_model(learned, tm
     with open_log(path) as log:
         found = query.evaluate(learned, on=log)
     assert (found["transitions"], found["verdict"]) == (pytest.approx(900, abs=20), "better")
+
+
+def one_steps(count, reading, best, seed=0):
+    """A bandit's log with no noise. `best` gives the rewarded one of two actions."""
+    rng = random.Random(seed)
+    steps = [(reading(rng, number), rng.randrange(2)) for number in range(count)]
+    return [[state, action, float(action == best(state)), None, True] for state, action in steps]
+
+
+def machines(count):
+    return lambda rng, _: {"x": rng.random(), "machine": f"m{rng.randrange(count)}"}
+
+
+def parity(state):
+    return int(state["machine"][1:]) * 7 % 11 % 2
+
+
+def used_fields(data):
+    predictions = query.status(data)["predictions"]
+    return [each["field"] for each in predictions if each["used"] and " " not in each["field"]]
+
+
+def test_many_labels_are_kept_apart_and_an_unseen_one_gets_no_action(data):
+    stream_q.train(data, one_steps(1600, machines(80), parity), method="model")
+    table = open_table(data)
+    states = [{"x": x, "machine": f"m{n}"} for n in range(80) for x in (0.2, 0.8)]
+    assert [table.best(each)["action"] for each in states] == list(map(parity, states))
+    assert table.best({"x": 0.5, "machine": "new"})["action"] is None
+
+
+def test_too_many_labels_are_named(data):
+    stream_q.train(data, one_steps(3000, machines(250), parity), method="model")
+    assert "labels of machine have over 200 values" in query.status(data)["prediction_note"]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_fields_that_decide_the_reward_together_stay_and_a_clock_goes_unless_named(data, is_named):
+    def reading(rng, number):
+        lanes = {"ball": rng.randrange(2), "paddle": rng.randrange(2)}
+        return lanes | {"noise": rng.random(), "time": 1.8e9 + 60 * number}
+
+    rows = one_steps(600, reading, lambda state: state["ball"] == state["paddle"])
+    bins = {name: {"edges": []} for name in rows[0][0]} if is_named else None
+    stream_q.train(data, rows, method="model", bins=bins)
+    assert used_fields(data) == ["ball", "paddle", "noise", "time"][: 4 if is_named else 2]
+    tomorrow = {"ball": 1, "paddle": 1, "noise": 0.5, "time": 1.9e9}
+    assert open_table(data).best(tomorrow)["action"] == (None if is_named else 1)
+
+
+def test_a_unix_time_is_left_out_though_the_reward_has_a_trend(data):
+    rows = tank.log(600)
+    for number, row in enumerate(rows):
+        row["reward"] += number / 100
+        row["state"] = [*row["state"], 1.8e9 + number]
+        row["next_state"] = [*row["next_state"], 1.8e9 + number + 1]
+    stream_q.train(data, rows, **tank.SETTINGS)
+    assert used_fields(data) == ["x0", "x1"]

@@ -12,7 +12,9 @@ from stream_q.methods.model.experience import Experience, Fields
 from stream_q.methods.model.space import Space
 
 _LEAST_ROWS = 100
+_LEAST_ENDS = 20
 _POOR = 0.5
+MOST_LABELS = 200  # combinations, for each of which the solver has a few nodes
 
 
 class Accuracy(NamedTuple):
@@ -20,6 +22,7 @@ class Accuracy(NamedTuple):
     used: bool
     error: float | None = None  # root mean square, in the field's own units
     explained: float | None = None  # the share of the variance of its change, or of the reward
+    has_too_many_values: bool = False  # of a label
 
 
 def assessed(experience: Experience, space: Space, fields: Fields) -> Steps[tuple[Accuracy, ...]]:
@@ -36,7 +39,15 @@ def assessed(experience: Experience, space: Space, fields: Fields) -> Steps[tupl
         found[place] = _accuracy(fields.names[place], own, changes[has_after, place])
     going_on = ~latest.ends
     rewards = _accuracy("the reward", misses[going_on, -1] * earlier.unit, latest.rewards[going_on])
-    return (*found, rewards) if rewards.explained is not None else tuple(found)
+    last = latest.only(latest.ends)
+    expected = earlier.final_reward(space.points(last.before), last.actions)[:, 0] * earlier.unit
+    final_rewards = _accuracy("the final reward", last.rewards - expected, last.rewards)
+    if last.size < _LEAST_ENDS:
+        final_rewards = Accuracy(final_rewards.field, True)
+    if space.label_count(experience.before) > MOST_LABELS:
+        for place in space.labels.tolist():
+            found[place] = found[place]._replace(has_too_many_values=True)
+    return (*found, *(each for each in (rewards, final_rewards) if each.explained is not None))
 
 
 def _accuracy(name: str, misses: Floats, truth: Floats) -> Accuracy:
@@ -50,6 +61,11 @@ def _accuracy(name: str, misses: Floats, truth: Floats) -> Accuracy:
 
 
 def warning(accuracies: tuple[Accuracy, ...]) -> str | None:
+    if crowded := [each.field for each in accuracies if each.has_too_many_values]:
+        return (
+            f"The labels of {listing(crowded)} have over {MOST_LABELS} values, which is too many "
+            "for a model, so its values may be wrong or missing. Use the method plan, with bins."
+        )
     poor = [
         each.field for each in accuracies if each.explained is not None and each.explained < _POOR
     ]

@@ -17,6 +17,9 @@ from stream_q.methods.model.grid import Nodes
 from stream_q.methods.model.kernels import Points, by_slice
 
 HIGHEST_GAMMA = 0.999
+NODES_PER_LABEL = 6
+MOST_GROWTH = 3  # of the count of nodes, for many labels
+_WIDEST_EVIDENCE = 3.0  # standard deviations
 _IMAGINED = 0.4  # of the points
 _LONGEST_IMAGINED = 16  # steps
 _LONGEST_STEP = 2.0
@@ -28,7 +31,7 @@ _REGRET_FLOOR = 0.01  # likewise
 class Size(NamedTuple):
     nodes: int
     steps: int  # points, times actions
-    reach: Callable[[Nodes], float]  # the distance at which a step is mostly unknown
+    reach: Callable[["Backup"], float]  # the distance at which a step is mostly unknown
 
 
 class Bounds(NamedTuple):
@@ -76,6 +79,7 @@ class Backup:
 
     nodes: Nodes
     node_origins: Integers  # the real transition that each node was imagined from
+    evidence_radius: float  # within which a real transition speaks for its action
     _projection: Points
     _following: Points  # the nodes' shares in each next point
     _rewards: Singles
@@ -91,11 +95,17 @@ class Backup:
     @classmethod
     def laid_out(cls, dynamics: Dynamics, gamma: float, size: Size) -> Steps["Backup"]:
         rng, real, width = np.random.default_rng(0), len(dynamics.before), dynamics.experience.width
-        nodes = min(size.nodes, real // 2 + 10)
+        labels = dynamics.space.label_count(dynamics.experience.before)
+        wanted = np.clip(NODES_PER_LABEL * labels, size.nodes, MOST_GROWTH * size.nodes)
+        nodes = min(int(wanted), real // 2 + 10)
         count = min(max(size.steps // max(width, 3), 2 * nodes), 8 * nodes + real // 2)
         made = cls(dynamics, gamma, np.resize(rng.permutation(real), count))
         yield from made._imagine(made.points[count - int(count * _IMAGINED) :], rng)
-        made.nodes, chosen = yield from Nodes.among(made.points, nodes)
+        label_axes = made.points.shape[1] - dynamics.numbers
+        made.nodes, chosen = yield from Nodes.among(made.points, nodes, label_axes)
+        # Each label has only its share of the data, which lies that much further apart.
+        sparse = made.nodes.near * labels ** (1 / max(dynamics.numbers, 1))
+        made.evidence_radius = max(made.nodes.near, min(sparse, _WIDEST_EVIDENCE))
         made.node_origins = made.origins[chosen]
         made._projection = yield from made.nodes.projection(made.points)
         made._illegal = ~(
@@ -103,7 +113,7 @@ class Backup:
                 dynamics.legal, real / 4 * (not dynamics.experience.legal.all()), made.points
             )
         ).T
-        yield from made._step(size.reach(made.nodes))
+        yield from made._step(size.reach(made))
         return made
 
     def _imagine(self, points: Points, rng: np.random.Generator) -> Steps[None]:

@@ -12,7 +12,7 @@ from stream_q.core.arrays import Flags, Integers, Singles
 from stream_q.methods.chain import Steps
 from stream_q.methods.model import relevance
 from stream_q.methods.model.ending import Ending
-from stream_q.methods.model.experience import Experience
+from stream_q.methods.model.experience import Experience, Fields
 from stream_q.methods.model.kernels import Neighbours, Points, by_slice
 from stream_q.methods.model.regression import Regression, held_out
 from stream_q.methods.model.space import Space
@@ -56,7 +56,7 @@ class Dynamics:
     reward: Regression
     ending: Ending
     residuals: Points  # of each real transition's change, and last of its reward
-    _final_reward: Regression
+    final_reward: Regression
     _systematic: Singles  # the share of a residual that its neighbours have too
 
     def __init__(self, experience: Experience, space: Space) -> None:
@@ -71,9 +71,9 @@ class Dynamics:
 
     @classmethod
     def fitted(
-        cls, experience: Experience, are_numbers: Flags, bumps: int = BUMPS
+        cls, experience: Experience, fields: Fields, bumps: int = BUMPS
     ) -> Steps["Dynamics"]:
-        space = yield from relevance.space_for(experience, are_numbers)
+        space = yield from relevance.space_for(experience, fields)
         return (yield from cls.within(experience, space, bumps))
 
     @classmethod
@@ -82,7 +82,7 @@ class Dynamics:
 
         def fitted(rows: Flags, points: Points, targets: Points) -> Steps[Regression]:
             return Regression.fitted(
-                points[rows], actions[rows], targets[rows], experience.width, bumps
+                points[rows], actions[rows], targets[rows], experience.width, bumps, made.numbers
             )
 
         # Readings may lie on a surface, as a sine and its cosine do. Learning the way back to it
@@ -93,7 +93,7 @@ class Dynamics:
         changes = (made.after - shaken)[:, : made.numbers]
         made.change = yield from fitted(experience.has_after, shaken, changes)
         made.reward = yield from fitted(~ends, made.before, made.rewards[:, None])
-        made._final_reward = yield from fitted(ends, made.before, made.rewards[:, None])
+        made.final_reward = yield from fitted(ends, made.before, made.rewards[:, None])
         made.residuals = yield from made.misses(experience)
         following, lacking = made.after.copy(), ~experience.has_after
         following[lacking] = yield from by_slice(
@@ -105,7 +105,7 @@ class Dynamics:
 
     @property
     def work_per_row(self) -> float:
-        parts = self.change, self.reward, self._final_reward, self._real
+        parts = self.change, self.reward, self.final_reward, self._real
         return sum(each.work_per_row for each in parts)
 
     @property
@@ -147,7 +147,7 @@ class Dynamics:
             following.clip(-_NEVER_TRIED, _NEVER_TRIED),
             noise,
             (self.reward(points, actions)[:, 0] + shift[:, -1]).clip(*self.reward_range),
-            self._final_reward(points, actions)[:, 0].clip(*self.final_range),
+            self.final_reward(points, actions)[:, 0].clip(*self.final_range),
             np.where(is_tried, distances, np.float32(_NEVER_TRIED)),
         )
 

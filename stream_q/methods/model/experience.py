@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -46,9 +46,10 @@ class Experience(NamedTuple):
 class Fields:
     """Turns readings into rows of numbers, and back."""
 
-    def __init__(self, bins: Sequence[Bin]) -> None:
+    def __init__(self, bins: Sequence[Bin], kept: Collection[str] = ()) -> None:
         self.names = [each.field for each in bins]
         self.are_numbers = np.array([bool(each.count) for each in bins], bool)
+        self.are_kept = np.array([name in kept for name in self.names], bool)  # by the user's word
         self._texts: dict[float, str] = {}
 
     def row(self, reading: Measured) -> list[float]:

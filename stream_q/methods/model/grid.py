@@ -12,6 +12,7 @@ from stream_q.methods.model.kernels import Points, by_slice
 _WIDTH = 2.0  # of a node's kernel, in the gaps around it
 _NEAR, _ALWAYS_NEAR = 3.0, 0.5  # in spacings, and as a distance
 _PENALTY = 1e-3
+_OUT_OF_REACH = 1e12
 _CROWDING = 0.5  # 0 spreads the nodes evenly, and 1 as the points are
 _SURVEYED, _NEIGHBOURS, _TIGHTEST = 800, 6, 0.02
 
@@ -20,9 +21,10 @@ class Nodes(NamedTuple):
     points: Points
     widths: Singles
     spacing: float  # that they would have if they were spread evenly
+    label_axes: int = 0  # the last ones of a point, across which nothing is shared
 
     @classmethod
-    def among(cls, points: Points, most: int) -> Steps[tuple["Nodes", Integers]]:
+    def among(cls, points: Points, most: int, label_axes: int) -> Steps[tuple["Nodes", Integers]]:
         """Closer together where the points are. Also returns which points were chosen."""
         others = points[:: -(-len(points) // _SURVEYED)]
         count = min(_NEIGHBOURS, len(others) - 1)
@@ -38,7 +40,8 @@ class Nodes(NamedTuple):
         units /= np.median(units)
         _, even = yield from kernels.spread_out(points, most)
         chosen, gaps = yield from kernels.spread_out(points, most, units)
-        return cls(points[chosen], _WIDTH * gaps[-1] * units[chosen], float(even[-1])), chosen
+        widths = _WIDTH * gaps[-1] * units[chosen]
+        return cls(points[chosen], widths, float(even[-1]), label_axes), chosen
 
     @property
     def near(self) -> float:
@@ -50,7 +53,15 @@ class Nodes(NamedTuple):
         return 2 * len(self.points)
 
     def shares(self, points: Points) -> Points:
-        return self.shares_at(kernels.squared_distances(points, self.points))
+        return self.shares_at(self.squared_distances(points))
+
+    def squared_distances(self, points: Points) -> Points:
+        """By point and node. A node with other labels is out of all reach."""
+        distances = kernels.squared_distances(points, self.points)
+        if axes := self.label_axes:
+            apart = kernels.squared_distances(points[:, -axes:], self.points[:, -axes:])
+            distances[apart > kernels.SAME_LABEL] = _OUT_OF_REACH
+        return distances
 
     def shares_at(self, squared_distances: Points) -> Points:
         """Each node's share in a point: Matern kernels, which ring less than Gaussian ones."""

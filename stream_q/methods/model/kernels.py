@@ -15,6 +15,7 @@ _SLICE = 500_000  # of work: a millisecond or two
 _CALL = 3_000  # the work of any NumPy call
 _CACHED = 2**17  # distances that fit the processor's cache
 _FINEST = 0.03
+SAME_LABEL = 1e-2  # a squared distance on the label axes, well above rounding
 
 
 def slices(count: int, work_per_row: float) -> list[slice]:

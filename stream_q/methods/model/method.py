@@ -49,9 +49,10 @@ class Model:
         self._lead = 0.0  # of the exploring fit over its share of the work
 
     def use(self, settings: Settings, *, is_live: bool) -> None:
-        if settings.bins != self.settings.bins:
-            self.fields = Fields(settings.bins)
-        if settings.gamma != self.settings.gamma:
+        keeps_others = settings.kept_fields != self.settings.kept_fields
+        if settings.bins != self.settings.bins or keeps_others:
+            self.fields = Fields(settings.bins, settings.kept_fields)
+        if settings.gamma != self.settings.gamma or keeps_others:
             self._answering, self._exploring = _Fit(), _Fit()
         self.settings, self._explores = settings, is_live and settings.explore == OPTIMISTIC
 
@@ -117,7 +118,7 @@ class Model:
         if not experience.size:
             self.solution, self.accuracy = None, ()
             return
-        dynamics = yield from Dynamics.fitted(experience, fields.are_numbers)
+        dynamics = yield from Dynamics.fitted(experience, fields)
         self.solution = yield from solving.cautious(dynamics, gamma)
         self.accuracy = yield from accuracy.assessed(experience, dynamics.space, fields)
 
@@ -125,13 +126,13 @@ class Model:
         experience, gamma = self._experience(), self.settings.gamma
         yield 100 * experience.size
         if experience.size:
-            dynamics = yield from Dynamics.fitted(experience, self.fields.are_numbers, BUMPS // 2)
+            dynamics = yield from Dynamics.fitted(experience, self.fields, BUMPS // 2)
             self._explorer = yield from solving.exploring(dynamics, gamma, self._explorer)
 
     def assess(self) -> None:
         if not self.is_solved and (experience := self._experience()).size:
             with one_thread():
-                space = finish(relevance.space_for(experience, self.fields.are_numbers))
+                space = finish(relevance.space_for(experience, self.fields))
                 self.accuracy = finish(accuracy.assessed(experience, space, self.fields))
 
     def evidence(self, situation: Situation, visits: Integers) -> Evidence:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_q.core.arrays import Floats, Integers, Singles
-from stream_q.methods.model import kernels
 from stream_q.methods.model.backup import Bounds, Scale
 from stream_q.methods.model.grid import Nodes
 from stream_q.methods.model.kernels import Points
@@ -41,7 +40,7 @@ class Policy(NamedTuple):
 
     def at_points(self, points: Points) -> tuple[Floats, Integers]:
         _, nodes, weights = self.scorer
-        distances = kernels.squared_distances(points, nodes.points)
+        distances = nodes.squared_distances(points)
         anchored = distances[:, self.anchors]
         is_near = anchored.min(axis=1) <= nodes.near**2
         visits = self.visits[self.anchors[anchored.argmin(axis=1)]] * is_near[:, None]

@@ -36,7 +36,7 @@ def from_arrays(parts: Mapping[str, Any]) -> Policy:
     points, widths, weights, returns = typed(np.float32, "points", "widths", "weights", "returns")
     numbers, labels, visits, anchors = typed(np.int64, "numbers", "labels", "visits", "anchors")
     centres, scales = typed(float, "centres", "scales")
-    nodes = Nodes(points, widths, float(parts["spacing"]))
+    nodes = Nodes(points, widths, float(parts["spacing"]), int(parts.get("label_axes", 0)))
     scorer = Scorer(Space(numbers, labels, centres, scales), nodes, weights)
     scale, bounds = Scale(*map(float, parts["regret"])), Bounds(*map(float, parts["bounds"]))
     return Policy(scorer, scale, returns, bounds, float(parts["unit"]), visits, anchors)

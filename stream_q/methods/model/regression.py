@@ -8,8 +8,9 @@ import numpy as np
 
 from stream_q.core.arrays import Flags, Integers, Singles
 from stream_q.methods.chain import Steps
-from stream_q.methods.model import kernels
+from stream_q.methods.model import kernels, label_effects
 from stream_q.methods.model.kernels import Points, by_slice
+from stream_q.methods.model.label_effects import LabelEffects
 
 _PENALTIES = (1e-6, 1e-4, 1e-2, 1.0, 100.0)
 _WIDTH = 3.0  # of a bump, in the gaps that it fills
@@ -32,6 +33,7 @@ class Regression:
         self._mean = targets.sum(axis=0) / np.float32(max(len(targets), 1))
         self.centres, self.gaps = np.empty((0, 0), np.float32), np.empty(0, np.float32)
         self._weights: Points | None = None
+        self._label_effects: LabelEffects | None = None
         self.misses = (targets - self._mean)[held_out(len(targets))]  # on rows it did not learn
 
     @property
@@ -42,6 +44,8 @@ class Regression:
         if self._weights is None:
             return np.tile(self._mean, (len(points), 1))
         found: Points = self._features(points, actions) @ self._weights + self._mean
+        if self._label_effects:
+            found += self._label_effects(points, actions)
         return found
 
     def _features(self, points: Points, actions: Integers) -> Points:
@@ -56,9 +60,18 @@ class Regression:
 
     @classmethod
     def fitted(
-        cls, points: Points, actions: Integers, targets: Points, width: int, bumps: int
+        cls,
+        points: Points,
+        actions: Integers,
+        targets: Points,
+        width: int,
+        bumps: int,
+        numbers: int,
     ) -> Steps["Regression"]:
-        """Each target gets the penalty that predicts the held-out rows best."""
+        """Each target gets the penalty that predicts the held-out rows best.
+
+        The first `numbers` axes of a point are readings, and the rest stand for its labels.
+        """
         made = cls(targets, width)
         if not len(targets) or not targets.size or not np.ptp(targets, axis=0).any():
             return made
@@ -72,16 +85,38 @@ class Regression:
         learned, rest = (yield from kernels.gram(both[~held])), (yield from kernels.gram(tested))
         least: Singles = np.full(targets.shape[1], np.inf, np.float32)
         made._weights = np.zeros((size, targets.shape[1]), np.float32)
+        trial_weights = made._weights.copy()
         for penalty in _PENALTIES[:: 1 if held.any() else len(_PENALTIES)]:
-            misses = tested[:, size:] - tested[:, :size] @ _ridge(learned, size, penalty)
+            trial = _ridge(learned, size, penalty)
+            misses = tested[:, size:] - tested[:, :size] @ trial
             if (is_better := (errors := np.abs(misses).sum(axis=0)) < least).any():
                 least[is_better], made.misses[:, is_better] = (
                     errors[is_better],
                     misses[:, is_better],
                 )
+                trial_weights[:, is_better] = trial[:, is_better]
                 made._weights[:, is_better] = _ridge(learned + rest, size, penalty)[:, is_better]
             yield size**3 // 40 + tested.size // 2
+        if numbers < points.shape[1]:
+            design = label_effects.Design(points, actions, numbers, width, held)
+            made._add_label_effects(design, features, both[:, size:], trial_weights)
+            yield features.size
         return made
+
+    def _add_label_effects(
+        self, design: label_effects.Design, features: Points, targets: Points, trial_weights: Points
+    ) -> None:
+        """On top of the shared fit, or in its place where labels have nothing in common."""
+        assert self._weights is not None
+        trial_residuals = targets - features @ trial_weights
+        on_top = label_effects.fitted(design, trial_residuals, targets - features @ self._weights)
+        alone = label_effects.fitted(design, targets, targets)
+        errors_on_top = np.square(on_top.held_out_residuals).sum(axis=0)
+        is_alone = np.square(alone.held_out_residuals).sum(axis=0) < errors_on_top
+        self._weights[:, is_alone] = 0
+        weights = np.where(is_alone, alone.effects.weights, on_top.effects.weights)
+        self._label_effects = on_top.effects._replace(weights=weights)
+        self.misses = np.where(is_alone, alone.held_out_residuals, on_top.held_out_residuals)
 
 
 def _ridge(gram: np.typing.NDArray[np.float64], size: int, penalty: float) -> Points:

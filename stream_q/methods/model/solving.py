@@ -12,8 +12,8 @@ from stream_q.methods.model.dynamics import Dynamics
 from stream_q.methods.model.kernels import Points, by_slice
 from stream_q.methods.model.policy import Policy, Scorer
 
-_EXPLORING = Size(200, 4_500, reach=lambda nodes: 2.5 * nodes.spacing)
-_ANSWERING = Size(400, 12_000, reach=lambda nodes: 1.7 * nodes.near)
+_EXPLORING = Size(200, 4_500, reach=lambda backup: 2.5 * backup.nodes.spacing)
+_ANSWERING = Size(400, 12_000, reach=lambda backup: 1.7 * backup.evidence_radius)
 _EXPLORING_SWEEPS, _MOST_SWEEPS = 60, 500
 _HORIZONS = 3  # times 1 / (1 - gamma)
 _PULLS = (0.0, 0.05, 0.4)
@@ -97,8 +97,8 @@ def _evidence(dynamics: Dynamics, backup: Backup) -> Steps[tuple[Integers, Integ
         np.full(len(nodes.points), np.inf),
     )
     for rows in kernels.slices(experience.size, nodes.work_per_row):
-        distances = kernels.squared_distances(nodes.points, dynamics.before[rows])
-        visits += (distances <= nodes.near**2).astype(np.float32) @ taken[rows]
+        distances = nodes.squared_distances(dynamics.before[rows]).T
+        visits += (distances <= backup.evidence_radius**2).astype(np.float32) @ taken[rows]
         gaps = np.minimum(gaps, distances.min(axis=1))
         yield distances.size
     return visits.astype(np.int64), np.flatnonzero(gaps <= max(1.01 * nodes.spacing**2, gaps.min()))

@@ -35,6 +35,10 @@ class Space(NamedTuple):
         points: Points = found.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
         return points
 
+    def label_count(self, readings: Floats) -> int:
+        """Of the different combinations of labels among them."""
+        return len(np.unique(readings[:, self.labels], axis=0)) if len(self.labels) else 1
+
     def readings(self, points: Points, like: Floats) -> Floats:
         """Labels, and the fields that it does not use, are those of `like`."""
         found = like.copy()
