@@ -233,13 +233,14 @@ def retrain(
     if where.table == into == file.only_table:  # that section is for the new table
         where.table = "default"
     passes = further.Repeats(repeats.passes, repeats.until_stable)
-    given = table_settings(file, rule, rebinning)
+    given = table_settings(file, rule)
     with output.progress() as progress:
         made = retrain(
             where.data,
             where.table,
             into,
             file.for_table(into if into in file.tables else where.table, given),
+            bins=rebinning.changes(),
             reward=reward,
             at=at,
             passes=passes,

@@ -180,7 +180,22 @@ Bins = Annotated[
 
 @dataclass
 class Rebinning:
-    bin: Bins = None
+    bin: Annotated[
+        list[str] | None,
+        option(
+            "New bins for a field, as temperature=15..25/10; or temperature=- to drop it.",
+            panel="Table",
+            metavar="FIELD=BINS",
+        ),
+    ] = None
+
+    def changes(self) -> dict[str, dict[str, Any] | None]:
+        """By field. None drops it."""
+        changes: dict[str, dict[str, Any] | None] = {}
+        for text in self.bin or ():
+            name, _, bounds = text.partition("=")
+            changes[name] = None if bounds.strip() == "-" else _bin(text)[1]
+        return changes
 
 
 @dataclass

@@ -4,7 +4,7 @@ This runs beside a learner. The new table is built in short transactions without
 nothing else can see or touch it, and is named in the last one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from stream_q.core import discovery, limits
 from stream_q.core.episodes import Episode, Run
-from stream_q.core.errors import StreamQError
+from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.events import ClockSetBack, Moment, Passes, replaces_values
-from stream_q.core.labels import check_name
-from stream_q.core.settings import Options
+from stream_q.core.labels import check_name, listing
+from stream_q.core.settings import Options, Settings
 from stream_q.engine.catalogue import cells_in
 from stream_q.files.logs_in import Progress, no_progress
 from stream_q.jobs import hidden, relearn
@@ -36,6 +36,8 @@ from stream_q.store.entries import Landmark
 from stream_q.store.journal import Stretch
 from stream_q.store.lineage import Span
 
+BinChanges = Mapping[str, Options | None]  # by field; None drops it
+
 _WINDOW = 100_000
 _INHERITED = "It starts from stored values, as the journal does not reach back to zeros."
 
@@ -54,6 +56,7 @@ def retrain(
     options: Options,
     *,
     at: moments.When = None,
+    bins: BinChanges | None = None,
     reward: str | None = None,
     passes: Repeats = Repeats(),
     max_cells: int = limits.CELLS,
@@ -71,8 +74,10 @@ def retrain(
             moment = moments.resolve(original, at)
             files = trained.digests(original, moment)
             spans, old = lineage.spans(original, moment), journal.settings_at(original, moment)
+            if bins:
+                options = {**options, **_rebinned(old.updated(options), bins)}
             if not old.bins and old.updated(options).awaits_fields:
-                options = {**options, "bins": _fields_of_labels(original)}
+                options = {**options, "bins": _fields_of_labels(original), "named_fields": ()}
             if anew := bool(old.control or reward or old.updated(options).bins != old.bins):
                 editor, notes = _from_readings(db, original, into, moment, options, reward)
             else:
@@ -94,6 +99,22 @@ def retrain(
             _check_room(db, editor.stored, max_cells)  # a learner may have grown meanwhile
             hidden.reveal(editor.stored)
         return Retrained(editor.applied, moment, outcome, notes)
+
+
+def _rebinned(settings: Settings, changes: BinChanges) -> Options:
+    """The fields that are not named keep their bins, and their places."""
+    old = {} if settings.plans_ahead else {each.field: each.options() for each in settings.bins}
+    if unknown := [name for name, new in changes.items() if new is None and name not in old]:
+        raise UsageError(
+            f"Cannot drop {listing(unknown)}: the fields are {listing(old) or 'none'}."
+        )
+    bins = {name: new for name, new in {**old, **changes}.items() if new is not None}
+    if not bins:
+        raise UsageError("That would drop every field. Keep at least one.")
+    if settings.control:
+        return {"bins": bins}
+    named = [name for name in bins if name in changes or name in settings.named_fields]
+    return {"bins": bins, "named_fields": named}
 
 
 def _fields_of_labels(original: Stored) -> dict[str, object]:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from examples.house import write_history
-from stream_q import StreamQError, open_table, query
+from stream_q import StreamQError, open_table, query, train
 from stream_q.jobs.prune import prune
 from stream_q.jobs.retrain import retrain
 from stream_q.jobs.rollback import rollback
@@ -111,3 +111,20 @@ def test_a_history_that_lacks_an_entity_names_it(data, tmp_path):
         in run("train", history, *CONFIG, "--data", data, code=1).stderr
     )
     assert "--config" in run("train", history, "--data", data, code=1).stderr
+
+
+def test_retrain_keeps_the_bins_that_it_is_not_given(data):
+    bins = {name: {"low": 0, "high": 10, "count": 2} for name in "xy"}
+    train(data, [[[1, 9], 0, 1, [2, 8], 0]], bins=bins)
+
+    def retrained(into, text, **options):
+        return run("retrain", "--data", data, "--into", into, "--bin", text, **options)
+
+    retrained("finer", "y=0..10/5")
+    assert open_table(data, "finer").states == ["x=0..5,y=8..10"]
+    retrained("fewer", "x=-")
+    assert open_table(data, "fewer").states == ["y=5..10"]
+    assert "the fields are x, y" in retrained("typo", "z=-", code=2).stderr
+    refusal = retrained("smooth", "x=number", code=2).stderr
+    assert "--method model" in refusal
+    assert "retrain" not in refusal
