@@ -1,7 +1,7 @@
 """Commands that make, run and change a fleet."""
 
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -34,7 +34,7 @@ from stream_q.core.settings import TableOptions
 if TYPE_CHECKING:
     import asyncio
 
-    from stream_q.service.fleet.records import Change
+    from stream_q.service.fleet.records import Drop, Tag
     from stream_q.service.fleet.streams import Address
 
 _group = typer.Typer(
@@ -102,10 +102,11 @@ def _until_stopped(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     run_until_stopped(run)
 
 
-def _send(address: "Address", table: str, change: "Change") -> None:
-    from stream_q.service.fleet import streams
+def _make(address: "Address", wanted: "Sequence[Tag | Drop]") -> None:
+    from stream_q.service.fleet import changes, streams
 
-    run_async(streams.once(address, lambda fleet: fleet.change(check_name(table), change)))
+    run_async(streams.once(address, lambda fleet: changes.make(fleet, wanted)))
+    print("The change is made.")
 
 
 @_command
@@ -232,8 +233,7 @@ def tag(
     from stream_q.service.fleet.records import Tag
     from stream_q.store.moments import check_tag
 
-    _send(address, table, Tag(table=table, name=check_tag(label), at=at, delete=delete))
-    print("The change is in the log.")
+    _make(address, [Tag(table=check_name(table), name=check_tag(label), at=at, delete=delete)])
 
 
 @_command
@@ -266,6 +266,4 @@ def drop(
     from stream_q.service.fleet.records import Drop
 
     if confirm("Delete them, with all their history?", yes):
-        for name in names:
-            _send(address, name, Drop(table=name))
-        print("The change is in the log.")
+        _make(address, [Drop(table=check_name(name)) for name in dict.fromkeys(names)])

@@ -107,6 +107,8 @@ async def test_the_client_and_changes_through_the_log_work(fleet_with, broker):
     send(broker.port, [rows], "stream-q/other/transitions")
     wait_for(lambda: fleet.live("other")[1])
     assert query.table_names(fleet.copy("some", "--only", "other")) == ["other"]
+    for command in (("drop", "typo", "--yes"), ("tag", "good", "--table", "typo")):
+        assert "has no table typo" in fleet.run(*command, code=1).stderr
     fleet.run("drop", "default", "--yes")
     assert (query.table_names(fleet.copy()), fleet.live("default")[1]) == (["other"], 0)
 

@@ -56,6 +56,7 @@ class Tag(BaseModel):
     name: str
     at: int | None
     delete: bool = False
+    id: str = ""  # by which its worker says whether the table existed
 
 
 class Restore(BaseModel):
@@ -73,6 +74,7 @@ class Restore(BaseModel):
 class Drop(BaseModel):
     kind: Literal["drop"] = "drop"
     table: str
+    id: str = ""  # as a tag's
 
 
 Change: TypeAlias = Configure | Tag | Restore | Drop

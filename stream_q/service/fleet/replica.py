@@ -4,9 +4,10 @@ The same records give the same tables in any replica, however they are grouped i
 """
 
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
 
 from stream_q.core import limits
 from stream_q.core.errors import StreamQError
@@ -37,6 +38,13 @@ from stream_q.transport.streams.line import Entry
 Mail = dict[tuple[str, str], list[OutgoingMessage]]  # by bridge and run
 
 _UNLIMITED = 2**62
+_OUTCOME_SECONDS, _MOST_OUTCOMES = 15.0, 5_000  # that a worker goes on telling of
+
+
+class _Outcome(NamedTuple):
+    at: float
+    id: str
+    had_table: bool
 
 
 class RecordsMissing(StreamQError):
@@ -66,6 +74,7 @@ class Replica:
         self._keeps_history, self._only = keeps_history, only
         self._options: dict[int, TableOptions] = {}
         self._listeners: dict[str, dict[str, str]] = defaultdict(dict)  # table, bridge, run
+        self._outcomes: deque[_Outcome] = deque(maxlen=_MOST_OUTCOMES)
         self.accepts_gaps = False
         self.busy_seconds = 0.0  # of learning, which another replica would have to repeat
         self.gap_at: int | None = None  # past which others can get only by a checkpoint
@@ -199,11 +208,19 @@ class Replica:
             self._options[partition] = options
             return
         with db.transaction():
-            if db.find(change.table):
+            exists = bool(db.find(change.table))
+            if exists:
                 self._edit(change, values)
             for key, value in position.items():
                 db.set(key, value)
         self.engine.forget(change.table)
+        if isinstance(change, Tag | Drop) and change.id:
+            self._outcomes.append(_Outcome(time.monotonic(), change.id, exists))
+
+    def recent_changes(self) -> dict[str, bool]:
+        """By id, whether the table of each existed."""
+        since = time.monotonic() - _OUTCOME_SECONDS
+        return {each.id: each.had_table for each in list(self._outcomes) if each.at > since}
 
     def _edit(self, change: Tag | Restore | Drop, values: Mapping[str, bytes]) -> None:
         stored = self._db.table(change.table)

@@ -52,6 +52,7 @@ class Beat(BaseModel):
     worker: str | None = None
     position: int = 0  # the next offset that it will read
     problem: str | None = None
+    changes: dict[str, bool] = {}  # of recent tags and drops, by id: whether the table existed
 
 
 class PartitionStatus(TypedDict):

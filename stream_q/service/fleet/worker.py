@@ -199,6 +199,8 @@ class _Tenure:
 
     async def _tell(self) -> NoReturn:
         while True:
+            if self._loaded.is_set():
+                self._beat.changes = self._replica.recent_changes()
             await self._fleet.log.append(
                 self._fleet.beats(self._partition),
                 [self._beat.model_dump_json().encode()],
