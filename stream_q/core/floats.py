@@ -12,7 +12,9 @@ _NUMPYS = np.ndarray, np.floating
 
 
 def as_printed(value: Any) -> Any:
-    """All but NumPy's short floats, alone or in an array, stay as they are."""
+    """All but NumPy's short floats, alone or in an array, stay as they are. Masked is None."""
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        return _unmasked(value)
     if not isinstance(value, _NUMPYS) or value.dtype.kind != "f" or value.itemsize >= 8:
         return value
     if value.size <= _FEW:
@@ -23,6 +25,15 @@ def as_printed(value: Any) -> Any:
 def without_numpy(value: Any) -> Any:
     """A scalar or an array as Python's own numbers and lists."""
     return as_printed(value).tolist() if hasattr(value, "tolist") else value
+
+
+def _unmasked(masked: Any) -> NDArray[Any]:
+    values = np.asarray(as_printed(np.asarray(masked.data)))
+    if not masked.mask.any():
+        return values
+    objects = values.astype(object)
+    objects[masked.mask] = None
+    return objects
 
 
 def _shortest(short: NDArray[Any]) -> NDArray[np.float64]:

@@ -1,14 +1,14 @@
 """Choosing actions. An untried action's 0 is no evidence, so "best" means best of those tried."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_q.core.labels import Label
+from stream_q.core.labels import Label, label
 from stream_q.core.settings import Settings
-from stream_q.core.transitions import unknown_action
+from stream_q.core.transitions import NO_MASKS, distinct_actions, unknown_action
 
 Values = NDArray[np.float64]
 Counts = NDArray[np.int64]
@@ -46,12 +46,21 @@ def margins(q: Values, visits: Counts) -> Values:
     return np.asarray(ranked[..., 1] - ranked[..., 0])
 
 
+def legal_labels(actions: Iterable[object] | None) -> list[Label] | None:
+    """The legal actions that a Python caller gave. Raises ValueError, also for a mask."""
+    if actions is None:
+        return None
+    if isinstance(actions, np.ndarray) and actions.dtype in (np.bool_, np.int8):
+        raise ValueError(f"an array of {actions.dtype} is taken for a mask, so {NO_MASKS}")
+    return list(distinct_actions(map(label, actions)))
+
+
 def legal_numbers(settings: Settings, actions: Sequence[Label] | None) -> Sequence[int]:
     """The column numbers of some actions, in order; of all for None."""
     if actions is None:
         return range(len(settings.actions))
     numbers = settings.action_numbers
-    for action in actions:
+    for action in distinct_actions(actions):
         if action not in numbers:
             raise ValueError(unknown_action(action, numbers))
     return sorted({numbers[action] for action in actions})

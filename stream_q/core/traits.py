@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping
 
 ORIGIN = ("time", "source", "episode")  # the columns that an export adds to each transition
+STREAM = "env"  # the column that tells which of several environments a row is from
 _MARK = "\x1f"
 
 

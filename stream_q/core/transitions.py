@@ -17,6 +17,7 @@ Full: TypeAlias = tuple[Label, Label, float, Label | None, bool, bool, tuple[Lab
 Transition: TypeAlias = Plain | Full
 
 DONE, TRUNCATED = 1, 2
+NO_MASKS = "list each legal action once; for a mask, pass np.flatnonzero(mask)"
 
 # Also the journal's format on disk.
 FACT = np.dtype(
@@ -50,10 +51,18 @@ def make_transition(
         raise ValueError("next_state is missing. Only a real end needs none; a time limit does")
     if done or (not truncated and next_actions is None):
         return (state, action, reward, next_state, done)
-    legal = None if next_actions is None else tuple(dict.fromkeys(next_actions))
+    legal = None if next_actions is None else distinct_actions(next_actions)
     if legal == ():
         raise ValueError("next_actions is empty, but the transition is not done")
     return (state, action, reward, next_state, False, truncated, legal)
+
+
+def distinct_actions(actions: Iterable[Label]) -> tuple[Label, ...]:
+    """Legal actions. Raises ValueError for a repeat, which is how a mask of 0 and 1 shows."""
+    given = tuple(actions)
+    if len(set(given)) < len(given):
+        raise ValueError(NO_MASKS)
+    return given
 
 
 class Batch(NamedTuple):

@@ -14,6 +14,7 @@ from stream_q.advice import require_extra
 from stream_q.core.column import Column
 from stream_q.core.floats import as_printed
 from stream_q.core.settings import FIELDS
+from stream_q.files import buffers
 from stream_q.files.blocks import CHUNK_ROWS, Named
 from stream_q.files.containers import check_size, damaged
 from stream_q.files.header import Header
@@ -159,6 +160,7 @@ def by_column(
     arrays: Mapping[str, NDArray[Any]], header: Header
 ) -> Iterator[Named | tuple[int, Any]]:
     arrays = fitting({name: np.atleast_1d(array) for name, array in arrays.items()}, header.schema)
+    arrays = buffers.as_log(arrays, header)
     count = min(map(len, arrays.values()))
     for start in range(0, count, CHUNK_ROWS):
         stop = min(start + CHUNK_ROWS, count)

@@ -60,6 +60,11 @@ class Chunk(NamedTuple):
     def kinds_without(self, refused: dict[int, str]) -> NDArray[np.uint32]:
         return np.delete(self.kinds, list(refused))
 
+    def lines_without(self, refused: dict[int, str]) -> NDArray[np.int64]:
+        lines = self.lines
+        every = np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines)
+        return np.delete(every.astype(np.int64), list(refused))
+
     def all_bad(self, refused: dict[int, str]) -> list[BadLine]:
         """The lines that could not be read, and those whose rows a table refused, in order."""
         rows = list(self.rows) if refused else []

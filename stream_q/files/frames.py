@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core.errors import UsageError
+from stream_q.core.floats import as_printed
 from stream_q.files import arrays, records
 from stream_q.files.blocks import CHUNK_ROWS, Records
 from stream_q.files.dialect import Dialect
@@ -24,6 +25,7 @@ def log_of(rows: Any, dialect: Dialect) -> Log:
     if isinstance(rows, np.ndarray) and rows.dtype.names:
         rows = {name: rows[name] for name in rows.dtype.names}
     if isinstance(rows, list | tuple | np.ndarray):
+        rows = as_printed(rows)
         return _Rows(rows, dialect)
     if not (isinstance(rows, Mapping) or hasattr(rows, "shape")):
         raise UsageError(
@@ -120,7 +122,7 @@ def _array(column: Any) -> NDArray[Any]:
     if isinstance(column, Mapping):  # as from pandas's `to_dict`
         column = list(column.values())
     is_list = isinstance(column, list | tuple)
-    values = np.fromiter(column, object, len(column)) if is_list else np.asarray(column)
+    values = np.fromiter(column, object, len(column)) if is_list else np.asarray(as_printed(column))
     if values.dtype.kind == "M":
         return values.astype("datetime64[ms]").astype(str)
     if values.dtype.kind == "f" and (is_missing := np.isnan(values)).any():
@@ -140,4 +142,8 @@ def _plain(value: Any) -> Any:
         return None
     if type(value).__name__ in _RANGES:
         return str(value)
-    return arrays.widened(np.asarray(value)).tolist() if hasattr(value, "tolist") else value
+    return (
+        arrays.widened(np.asarray(as_printed(value))).tolist()
+        if hasattr(value, "tolist")
+        else value
+    )

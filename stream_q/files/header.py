@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from stream_q.core.labels import listing
 from stream_q.core.settings import FIELDS, NO_COLUMN
+from stream_q.core.traits import STREAM
 from stream_q.files.traits import Traits
 from stream_q.wire.fields import Paths, columns_of, field_of, plain
 from stream_q.wire.schema import RowSchema, root_of
@@ -33,6 +34,7 @@ class Header:
         self.schema, self.one_step = schema, one_step
         self.paths: Paths = {}
         self.is_by_position = False
+        self.unused_rows = 0  # of a replay buffer, which were left out
         self._names: dict[str, None] = {}
         self.traits = Traits(merges_tasks="task" in dict(schema.fields))
         self.others = lru_cache(64)(self._others)
@@ -40,7 +42,7 @@ class Header:
 
     @property
     def unused(self) -> list[str]:
-        used = _used(self.paths, list(self._names))
+        used = _used(self.paths, list(self._names)) | {STREAM}
         return [name for name in self._names if name and name not in used]
 
     def lacking(self, names: Sequence[str]) -> list[str]:

@@ -2,10 +2,10 @@
 
 import io
 import os
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TypedDict, cast
@@ -18,7 +18,7 @@ from stream_q.core.discovery import fields_in
 from stream_q.core.errors import StreamQError
 from stream_q.core.settings import FIELDS, NO_COLUMN, Settings
 from stream_q.core.traits import ORIGIN
-from stream_q.files import blocks, containers, entities, order, records
+from stream_q.files import blocks, chances, containers, entities, order, records
 from stream_q.files.blocks import BadLine, Block, Chunk, Records, Row, gathered
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import SEQUENCE, Header
@@ -31,6 +31,7 @@ from stream_q.wire.fields import Paths, columns_of, field_of
 from stream_q.wire.models import reason
 from stream_q.wire.schema import Bad, RowSchema, excerpt
 
+DIGEST_LENGTH = 32
 _TELLING_ROWS = 1000  # a log has no next state if none of so many has one
 
 Progress = Callable[[str, float, float | None], None]
@@ -73,10 +74,15 @@ class Log:
         self.traits = Traits(merges_tasks=True)
         self._joiner: Joiner | None = None
         self._fields: set[str] = set()  # that some row had
+        self._unused_rows = 0
 
     @property
     def dropped(self) -> int:
         return self._joiner.dropped if self._joiner else 0
+
+    @property
+    def is_joined(self) -> bool:
+        return bool(self._joiner)
 
     @property
     def is_export(self) -> bool:
@@ -91,6 +97,11 @@ class Log:
             notes.append(
                 f"{self.name} has no done column, so episodes never end (see --field done=NAME)."
             )
+        if self._unused_rows:
+            notes.append(
+                f"Left out the last {self._unused_rows:,} rows of {self.name}. They are all "
+                "zeros, as a replay buffer's unused rows are."
+            )
         if self.dropped:
             rows = f"{self.dropped:,} rows" if self.dropped > 1 else "1 row"
             notes.append(f"Left out {rows} of {self.name} whose next state is not in the log.")
@@ -104,6 +115,17 @@ class Log:
         found = file_digest(cast(io.BufferedReader, self._raw), "sha256")
         found.update((self._dialect.sheet or "").lower().encode())
         return found.hexdigest()
+
+    def lines_with_digest(self, digests: Collection[str]) -> int:
+        """The most lines from its start whose `digest` begins with one of these; or 0."""
+        self._raw.seek(0)
+        so_far, most = sha256(), 0
+        for number, line in enumerate(self._raw if digests else (), 1):
+            content = line.rstrip(b"\r\n")
+            for part in (content, line[len(content) :]):  # a last line may have had no end
+                so_far.update(part)
+                most = number if so_far.hexdigest()[:DIGEST_LENGTH] in digests else most
+        return most
 
     def is_history(self, control: Control | None) -> bool:
         """Whether it has the readings of entities, and no transitions."""
@@ -177,6 +199,25 @@ class Log:
             for field, path in schema.fields:
                 if header.paths and path != NO_COLUMN and field not in self._fields:
                     raise ValueError(f"no row has {path!r}, which --field {field}= names")
+            self._unused_rows = header.unused_rows
+            self._refuse_table_of_chances(header)
+
+    def _refuse_table_of_chances(self, header: Header) -> None:
+        if self._joiner or not (name := chances.column_among(header.unused)):
+            return
+        fields = dict(header.schema.fields) | {"reward": name}
+        schema = header.schema._replace(fields=tuple(sorted(fields.items())))
+        again = Header(schema, one_step=header.one_step)
+        rows = []
+        with suppress(ValueError):  # that column holds no numbers
+            records = islice(blocks.one_by_one(self._records(again)), blocks.CHUNK_ROWS)
+            rows = list(_by_row(again, list(records)).rows)
+        if chances.are_distributions(rows):
+            raise ValueError(
+                f"its column {name!r} sums to one for each state and action, so it is a table of "
+                "chances and no log: a rare outcome would count as much as a usual one. Draw "
+                "transitions from it, and train on those"
+            )
 
     def _records(self, header: Header) -> Records:
         return records.read(self._raw, header, self._dialect)

@@ -18,6 +18,7 @@ from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.floats import as_printed
 from stream_q.core.labels import Label, label, may_be_respelled, respelled, spell
 from stream_q.core.settings import Settings
+from stream_q.files.containers import damaged
 from stream_q.files.tables import MODEL_PREFIX
 
 _SPELLED_LIST = re.compile(r"\[(.*, .*|\S*)\]")
@@ -66,9 +67,7 @@ class Policy:
         )
 
     def _legal(self, actions: Iterable[object] | None) -> Sequence[int]:
-        legal = policy.legal_numbers(
-            self.settings, None if actions is None else [*map(label, actions)]
-        )
+        legal = policy.legal_numbers(self.settings, policy.legal_labels(actions))
         if not legal:
             raise ValueError("no action is legal")
         return legal
@@ -174,7 +173,7 @@ def load_policy(path: Path | str) -> Policy:
         return _ByState(settings, applied, found["states"], q, visits)
     except OSError as error:
         raise StreamQError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, zipfile.BadZipFile):
         raise StreamQError(
             f"{path} is not a whole JSON or npz export. Make one with `stream-q export`."
         ) from None
@@ -189,7 +188,7 @@ def _from_json(path: Path) -> dict[str, Any]:
 
 
 def _from_npz(path: Path) -> dict[str, Any]:
-    with np.load(path, allow_pickle=False) as archive:
+    with path.open("rb") as file, damaged("npz"), np.load(file, allow_pickle=False) as archive:
         found = dict(archive)
     model = {
         name.removeprefix(MODEL_PREFIX): part

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stream_q.core.column import Column, Irregular
 from stream_q.core.labels import listing
 from stream_q.core.settings import NO_COLUMN
+from stream_q.core.traits import STREAM
 from stream_q.wire import bulk
 from stream_q.wire.bulk import Cells
 from stream_q.wire.fields import plain
@@ -91,7 +92,7 @@ class Traits:
 
 
 def most_values(name: str) -> int:
-    return _MOST_SOURCES if name == "source" else _MOST_VALUES
+    return _MOST_SOURCES if name in ("source", STREAM) else _MOST_VALUES
 
 
 def _is_task(name: str) -> bool:

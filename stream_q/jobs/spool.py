@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_q.core import limits
+from stream_q.core.arrays import Flags
 from stream_q.core.batching import to_batch
 from stream_q.core.columns import actions_in
 from stream_q.core.errors import StreamQError
@@ -16,6 +18,7 @@ from stream_q.core.labels import Label
 from stream_q.core.numbering import Numbering
 from stream_q.core.transitions import Batch, Transition
 from stream_q.files.logs_in import BadRow, Log, Progress
+from stream_q.jobs.fingerprints import Comparison, Fingerprint, RowHasher
 from stream_q.store.commit import Reject
 from stream_q.wire.schema import RowSchema
 
@@ -23,6 +26,13 @@ from stream_q.wire.schema import RowSchema
 class Spooled(NamedTuple):
     batch: Batch
     kinds: NDArray[np.uint32]
+    is_new: Flags  # or else the table has learned that row from an earlier log
+
+
+class SpooledLog(NamedTuple):
+    batches: int
+    learned: Fingerprint | None  # of the rows that it begins with, if the table has had those
+    fingerprints: list[Fingerprint]
 
 
 @dataclass
@@ -33,13 +43,16 @@ class BatchSpool:
     discover: bool  # whether the files decide what the actions are
     skip_bad: bool
     free_cells: int
-    rows: int = 0
+    earlier: list[Fingerprint] | None  # None to learn every row again
+    rows: int = 0  # that are new
     rejected: int = 0
     rejects: list[Reject] = field(default_factory=list)
-    batches: list[int] = field(default_factory=list)  # how many of each file
+    logs: list[SpooledLog] = field(default_factory=list)
+    _hasher: RowHasher = field(default_factory=RowHasher)
 
-    def read(self, log: Log, schema: RowSchema, progress: Progress) -> None:
-        self.batches.append(0)
+    def read(self, log: Log, schema: RowSchema, progress: Progress, known_lines: int) -> None:
+        comparison = Comparison(Path(log.name).name, self.earlier or (), known_lines)
+        batches, rejected_before = 0, self.rejected
         for chunk in log.chunks(schema, progress):
             if self.discover:
                 self._discover(chunk.rows)
@@ -52,10 +65,20 @@ class BatchSpool:
                 if len(self.rejects) < limits.REJECTS_PER_TABLE:
                     place = log.place(line)[-200:]
                     self.rejects.append(Reject(time.time(), place, cause, text.encode()))
-            for part in (*batch, chunk.kinds_without(refused).tobytes()):
+            lines = chunk.lines_without(refused)
+            labels = self.states.labels, list(self.actions)
+            comparison.add(self._hasher.hashes(batch, *labels, is_joined=log.is_joined), lines)
+            for part in (*batch, chunk.kinds_without(refused).tobytes(), lines.tobytes()):
                 self.file.write(len(part).to_bytes(8) + part)
-            self.batches[-1] += 1
+            batches += 1
             self.rows += batch.size
+        learned = comparison.learned()
+        has_left_out_rows = bool(log.dropped) or self.rejected > rejected_before
+        fingerprints = comparison.fingerprints(has_left_out_rows=has_left_out_rows)
+        self.logs.append(SpooledLog(batches, learned, fingerprints))
+        self.rows -= learned.rows if learned else 0
+        if self.earlier is not None:
+            self.earlier += fingerprints
 
     def check_size(self) -> None:
         rows = max(len(self.states.labels), self.states.declared or 0)
@@ -80,13 +103,23 @@ class BatchSpool:
         final = {action: number for number, action in enumerate(actions)}
         renumber = np.array([final[action] for action in self.actions], np.uint16)
 
-        def load() -> Spooled:
-            *parts, kinds = (self.file.read(int.from_bytes(self.file.read(8))) for _ in range(4))
-            batch = Batch(*parts)
-            records = batch.records.copy()
-            records["action"] = renumber[records["action"]]
-            batch = Batch(records.tobytes(), renumber[batch.choices].tobytes(), batch.readings)
-            return Spooled(batch, np.frombuffer(kinds, np.uint32))
+        def load(log: SpooledLog) -> Iterator[Spooled]:
+            rows = 0
+            for _ in range(log.batches):
+                *parts, kinds, lines = (self._read_part() for _ in range(5))
+                batch = Batch(*parts)
+                records = batch.records.copy()
+                records["action"] = renumber[records["action"]]
+                batch = Batch(records.tobytes(), renumber[batch.choices].tobytes(), batch.readings)
+                is_new = np.ones(batch.size, bool)
+                if log.learned:
+                    numbers = rows + np.arange(batch.size)
+                    is_new = ~log.learned.covers(numbers, np.frombuffer(lines, np.int64))
+                rows += batch.size
+                yield Spooled(batch, np.frombuffer(kinds, np.uint32), is_new)
 
         self.file.seek(0)
-        return ((load() for _ in range(count)) for count in self.batches)
+        return map(load, self.logs)
+
+    def _read_part(self) -> bytes:
+        return self.file.read(int.from_bytes(self.file.read(8)))

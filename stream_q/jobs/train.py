@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_q.advice import see_rejects
 from stream_q.core import limits, traits
-from stream_q.core.episodes import Episode, Run
+from stream_q.core.episodes import Episode, Run, finish_episodes
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.events import ClockSetBack, Start
 from stream_q.core.labels import Label, check_name, listing, order, printable
@@ -21,8 +22,9 @@ from stream_q.core.numbering import Numbering
 from stream_q.core.settings import Options, Settings, for_messages
 from stream_q.engine.catalogue import cells_in
 from stream_q.engine.live import LiveTable
-from stream_q.files.logs_in import Account, Log, Progress, no_progress
+from stream_q.files.logs_in import DIGEST_LENGTH, Account, Log, Progress, no_progress
 from stream_q.files.tables import Export
+from stream_q.jobs import fingerprints
 from stream_q.jobs import passes as further
 from stream_q.jobs.carry_over import stored_settings
 from stream_q.jobs.editing import Editor
@@ -85,13 +87,16 @@ def train(
         states = live.states if live else Numbering(start.states if start else (), settings.states)
         free = max_cells - sum(cells_in(other) for other in db.tables() if other != stored)
         actions = dict(settings.action_numbers)
-        spool = BatchSpool(scratch, states, actions, not actions, skip_bad, free)
         had = trained.digests(live.stored, journal.head(live.stored)) if live else {}
+        earlier = None if again else fingerprints.among(had)
+        spool = BatchSpool(scratch, states, actions, not actions, skip_bad, free, earlier)
         new, repeated = _without_repeats(logs, had, again=again)
         logs = list(new.values())
+        whole_files = set() if again else fingerprints.lacking_one(had)
         for log in logs:
-            spool.read(log, RowSchema.of(settings), progress)
-        if not spool.rows and (logs or not (start or repeated)):
+            spool.read(log, RowSchema.of(settings), progress, log.lines_with_digest(whole_files))
+        has_rows = any(each.fingerprints for each in spool.logs)
+        if not has_rows and (logs or not (start or repeated)):
             cause = f" The first bad row: {spool.rejects[0].reason}." if spool.rejects else ""
             cause += "".join(f" {note}" for log in logs if log.dropped for note in log.notes())
             raise StreamQError(f"There are no transitions to learn from.{cause} Check the file.")
@@ -130,7 +135,7 @@ def _without_repeats(
     """The logs to learn by their digests, and the names of those that would count twice."""
     new, repeated = dict[str, Log](), []
     for number, log in enumerate(logs):
-        digest = log.digest()[:32]
+        digest = log.digest()[:DIGEST_LENGTH]
         if digest not in had and digest not in new:
             new[digest] = log
         elif again:
@@ -156,35 +161,47 @@ def _imported(start: Export | None) -> Table | None:
     return Table.of({"q": start.q, "visits": start.visits, "seen": np.ones(len(start.q), bool)})
 
 
+class _Senders:
+    """Who sent each kind of a log's rows, and whose episode it belongs to."""
+
+    def __init__(self, log: Log) -> None:
+        name, kinds = printable(f"file/{Path(log.name).name[:60]}"), log.traits.kinds()
+        senders = [traits.attached(name, kind) for kind in kinds]
+        names, examples, self._numbers = np.unique(senders, return_index=True, return_inverse=True)
+        self._names = names.tolist()
+        column = "source" if log.is_export else traits.STREAM
+        by_stream: dict[str | None, Episode] = defaultdict(Episode)
+        self._episodes = [by_stream[kinds[each].get(column)] for each in examples]
+
+    def runs(self, kinds: NDArray[np.uint32], time: float) -> list[Run]:
+        senders = self._numbers[kinds]
+        starts = np.flatnonzero(np.diff(senders, prepend=-1))
+        changes = zip(starts.tolist(), senders[starts].tolist(), strict=True)
+        return [
+            Run(start, self._names[each], self._episodes[each], time) for start, each in changes
+        ]
+
+
 def _learn(editor: Editor, spool: BatchSpool, logs: Mapping[str, Log], progress: Progress) -> None:
     live, began = editor.live, editor.applied
     editor.compiler.expect(spool.rows)
-    for (digest, log), batches in zip(
-        logs.items(), spool.files(live.settings.actions), strict=True
-    ):
-        name, kinds_of_rows = printable(f"file/{Path(log.name).name[:60]}"), log.traits.kinds()
-        senders, examples, numbers = np.unique(
-            [traits.attached(name, kind) for kind in kinds_of_rows],
-            return_index=True,
-            return_inverse=True,
-        )
-        names = senders.tolist()
-        by_source: dict[str | None, Episode] = defaultdict(Episode)
-        episodes = [
-            by_source[kinds_of_rows[each].get("source") if log.is_export else None]
-            for each in examples
-        ]
-        for batch, kinds in filter(lambda each: each.batch.size, batches):
+    files = zip(logs.items(), spool.logs, spool.files(live.settings.actions), strict=True)
+    for (digest, log), spooled, batches in files:
+        senders = _Senders(log)
+        for batch, kinds, is_new in batches:
+            if not is_new.all():
+                # An episode that the earlier log left open goes on from its return so far.
+                finish_episodes(batch.only(~is_new), senders.runs(kinds[~is_new], 0.0), 0)
+                batch, kinds = batch.only(is_new), kinds[is_new]
+            if not batch.size:
+                continue
             if live.was_set_back(now := time.time()):
                 editor.note(ClockSetBack(live.settings))
-            own, stamp = numbers[kinds], live.stamp(now)
-            starts = np.flatnonzero(np.diff(own, prepend=-1))
-            changes = zip(starts.tolist(), own[starts].tolist(), strict=True)
-            runs = [Run(start, names[each], episodes[each], stamp) for start, each in changes]
-            editor.write(live.learn(batch, runs, editor.compiler))
+            editor.write(live.learn(batch, senders.runs(kinds, live.stamp(now)), editor.compiler))
             editor.snapshot_if_far()
             progress("Learning", editor.applied - began, spool.rows)
-        trained.note(editor.stored, digest, editor.applied)
+        for key in (digest, *(each.key for each in spooled.fingerprints)):
+            trained.note(editor.stored, key, editor.applied)
 
 
 def _keep_rejects(live: LiveTable, spool: BatchSpool) -> None:
@@ -198,6 +215,12 @@ def _keep_rejects(live: LiveTable, spool: BatchSpool) -> None:
 def _report(live: LiveTable, spool: BatchSpool, logs: Sequence[Log], outcome: Outcome) -> Trained:
     actions = live.settings.actions
     notes = [note for log in logs for note in log.notes()]
+    notes += [
+        f"The table has learned {spooled.learned.rows:,} rows of {log.name} already, so those "
+        "were left out. --again learns them twice."
+        for log, spooled in zip(logs, spool.logs, strict=True)
+        if spooled.learned
+    ]
     if spool.discover:
         notes.append(
             f"Found {len(actions)} action{'s' * (len(actions) > 1)}: {listing(actions)}. "

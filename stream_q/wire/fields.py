@@ -51,7 +51,7 @@ _NAMES = {
     for name in names
 }
 _MOST_SPREAD = 1000  # columns among which states are looked for
-_PART = re.compile(r"(.+?)(?:[\s_.\[-]*(\d+)\]?|[\s_.-]([^\s_.-]+))")
+_PART = re.compile(r"(.+?)(?:[\s_.:\[-]*(\d+)\]?|[\s_.:-]([^\s_.:-]+))")
 
 
 def plain(name: str) -> str:
@@ -78,6 +78,8 @@ def recognise(names: Sequence[str], chosen: Mapping[str, str], binned: Sequence[
         field, rank = _NAMES.get(plain(name), ("", 0))
         if field and field not in paths:
             matches[field].append((rank, name))
+    if "action" not in paths and "action" not in matches and (lone := _lone_action(free)):
+        matches["action"].append((0, lone))
     if "done" in chosen:
         matches.pop("terminated", None)
     spread = _Spread(names if len(names) <= _MOST_SPREAD else ())
@@ -96,6 +98,17 @@ def recognise(names: Sequence[str], chosen: Mapping[str, str], binned: Sequence[
     if "reward" not in paths and "visits" in names and ("q" in names or "best" in names):
         raise ValueError("this is an exported table and no log; give it to `train --from`")
     return {field: path for field, path in paths.items() if path != NO_COLUMN}
+
+
+def _lone_action(names: Sequence[str]) -> str | None:
+    """`action:0` is the action, if it is the only column of a vector of actions."""
+    parts = (_PART.fullmatch(name.strip()) for name in names[:_MOST_SPREAD])
+    found = [
+        (name, part[2])
+        for name, part in zip(names, parts, strict=False)
+        if part and part[2] and plain(part[1]) in ("action", "actions")
+    ]
+    return found[0][0] if len(found) == 1 and found[0][1] == "0" else None
 
 
 def _chosen(path: str, names: Sequence[str]) -> Path:

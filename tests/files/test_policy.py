@@ -11,6 +11,7 @@ from stream_q import StreamQError, load_policy, open_table, train
 from stream_q.query.export import export
 from tests.support import tank
 from tests.support.offline import offline
+from tests.support.processes import run
 
 BINS = {"temp": {"low": 15, "high": 25, "count": 5}, "door": {}, "price": {"edges": [0.2, 0.3]}}
 STATES = {
@@ -113,3 +114,17 @@ def test_a_short_float_is_the_same_state_in_training_and_in_use(bins, data, tmp_
     policy = load_policy(tmp_path / "policy.npz")
     assert [policy.act(state) for state in states] == actions.tolist()
     assert policy.act(np.tile(states, 10)).tolist() == actions.tolist() * 10
+
+
+def test_a_damaged_export_gives_one_of_our_errors_or_the_same_answer(data, tmp_path):
+    train(data, [[state, state % 2, 1, state + 1, 0] for state in range(50)])
+    run("export", "--data", data, "-o", whole := tmp_path / "whole.npz")
+    content, refused = whole.read_bytes(), 0
+    for place in range(0, len(content), 3):
+        damaged = content[:place] + bytes([content[place] ^ 0xFF]) + content[place + 1 :]
+        (path := tmp_path / "damaged.npz").write_bytes(damaged)
+        try:
+            assert load_policy(path).act(3) == 1
+        except StreamQError:
+            refused += 1
+    assert refused > len(content) / 6

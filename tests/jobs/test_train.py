@@ -78,7 +78,7 @@ def test_a_bad_row_changes_nothing_unless_it_is_skipped(data, log):
     with pytest.raises(StreamQError, match=r"log\.csv, line 501: unknown action 7"):
         learn(data, log)
     assert applied(data) == 500
-    assert learn(data, log, skip_bad=True)["rejected"] == 2
+    assert learn(data, log, skip_bad=True, again=True)["rejected"] == 2
     assert as_dict(open_table(data)) == fold(ROWS * 2, range(4))
     assert "line 502" in query.rejects(data)[-1]["topic"]
 
