@@ -17,7 +17,7 @@ from stream_q.core.discovery import fields_in
 from stream_q.core.errors import StreamQError, UsageError
 from stream_q.core.floats import without_numpy
 from stream_q.core.labels import Label, label
-from stream_q.core.policy import best_or_fallback, legal_numbers
+from stream_q.core.policy import best_or_fallback, legal_labels, legal_numbers
 from stream_q.core.settings import FIELDS, Settings
 from stream_q.core.transitions import Transition
 from stream_q.transport.mqtt.broker import Broker
@@ -129,9 +129,9 @@ class Client:
         """
         if self._settings is None and (isinstance(state, dict) or isinstance(next_state, dict)):
             await self.settings()  # a reading needs the table's bins
-        legal = None if next_actions is None else list(next_actions)
-        values = map(_plain, (state, action, reward, next_state, done, truncated, legal))
         try:
+            legal = legal_labels(next_actions)
+            values = map(_plain, (state, action, reward, next_state, done, truncated, legal))
             self._note_fields(state)
             row = self._schema.validated(dict(zip(FIELDS, values, strict=True), terminated=done))
         except ValueError as error:
@@ -240,7 +240,7 @@ class Client:
         """The best tried action among the legal `actions`; else the table's fallback, or None."""
         row, settings = await self.row(state), await self.settings()
         try:
-            legal = legal_numbers(settings, None if actions is None else list(map(label, actions)))
+            legal = legal_numbers(settings, legal_labels(actions))
         except ValueError as error:
             raise UsageError(f"Cannot choose: {error}.") from None
         return best_or_fallback(row.q, row.visits, legal, settings)
@@ -250,7 +250,7 @@ class Client:
         await self.settings()
         try:
             key = self._key(state)
-            legal = None if actions is None else list(map(label, actions))
+            legal = legal_labels(actions)
         except ValueError as error:
             raise UsageError(f"Cannot choose: {error}.") from None
         await self.flush()

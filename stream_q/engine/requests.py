@@ -22,6 +22,7 @@ from stream_q.wire.schema import RowSchema
 _REQUEST_BYTES = 2**18
 _REPLY_BYTES = 128
 _READ_CELLS = 2**17
+_SAMPLED_STATES = 100  # of the first and of the last, which tell what kind a table has
 
 
 class _Question(NamedTuple):
@@ -126,18 +127,37 @@ def _read(
         settings = settings.with_fields(discovery.fields_in(asked.states[0]))
     schema = RowSchema(bins=settings.bins)
     states = [settings.key_of(schema.measured("state", state)) for state in asked.states]
+    for state in states:
+        _refuse_many_states(draft, table, settings, state)
     return models.Rows(rows=[_row(draft, table, settings, state) for state in states], **echo)
 
 
 def _act(draft: Draft, request: Request, settings: Settings, body: dict[str, Any]) -> Choice:
     asked = messages.act(body, RowSchema.of(settings))
     legal, state = policy.legal_numbers(settings, asked.actions), settings.key_of(asked.state)
+    _refuse_many_states(draft, request.table, settings, state)
     if asked.explore and (feed := draft.feed(request.table)):
         return feed.choose(state, legal, request.time, request.draws)
     row = _row(draft, request.table, settings, state)
     if asked.explore:
         return policy.choose(row.q, row.visits, legal, settings, 0, request.draws)
     return Choice(policy.best_or_fallback(row.q, row.visits, legal, settings))
+
+
+def _refuse_many_states(draft: Draft, table: str, settings: Settings, state: Label) -> None:
+    """The states of a vector environment, all in one array, would pass for one unseen label."""
+    if settings.bins or not isinstance(state, tuple) or len(state) < 2:
+        return
+    live = draft.find(table)
+    if live and state in live.states:
+        return
+    known = live.states.labels if live else []
+    sample = [*known[:_SAMPLED_STATES], *known[-_SAMPLED_STATES:]]
+    if settings.states or (sample and all(isinstance(each, int | float) for each in sample)):
+        raise ValueError(
+            f"this table's states are single numbers, not lists of {len(state)}; "
+            "ask for one state at a time"
+        )
 
 
 def _observe(

@@ -70,7 +70,9 @@ class Environment:
         """Give each continuous action the same number of even levels, if those make so many."""
         space: Any = self._env.action_space
         if hasattr(space, "low") and (levels := round(actions ** (1 / space.low.size))) > 1:
-            axes = np.linspace(space.low.ravel(), space.high.ravel(), levels).T
+            axes = list(np.linspace(space.low.ravel(), space.high.ravel(), levels).T)
+            if not np.issubdtype(space.dtype, np.floating):
+                axes = [np.unique(axis.round()) for axis in axes]
             self._moves = [
                 np.reshape(each, space.shape).astype(space.dtype) for each in product(*axes)
             ]

@@ -19,7 +19,7 @@ from stream_q.core.column import Column, Irregular
 from stream_q.core.columns import Columns
 from stream_q.core.labels import Label, label
 from stream_q.core.settings import FIELDS
-from stream_q.core.transitions import DONE, TRUNCATED
+from stream_q.core.transitions import DONE, TRUNCATED, distinct_actions
 from stream_q.wire import models
 from stream_q.wire.fields import Path, Paths
 from stream_q.wire.schema import RowSchema, is_blank, is_time_limit, legal_actions, root_of
@@ -84,7 +84,7 @@ def _legal(value: object) -> tuple[Label, ...] | None:
     actions = legal_actions(value)
     if not isinstance(actions, list | tuple | None):
         raise Irregular
-    return None if actions is None else tuple(dict.fromkeys(map(label, actions)))
+    return None if actions is None else distinct_actions(map(label, actions))
 
 
 def _rewards(values: Column) -> NDArray[np.float64]:
@@ -123,7 +123,7 @@ def _states(
         is_given = np.array([each is not None for each in after])
         after = [s if n is None else n for s, n in zip(before, after, strict=True)]
     firsts, seconds = _fields(before, bins), _fields(after, bins)
-    has_next = ~np.logical_and.reduce([_blanks(each, len(seconds)) for each in seconds])
+    has_next = ~_blank_states(after, seconds)
     rows = np.arange(len(has_next))
     turns = np.column_stack((rows, rows + len(rows) * has_next)).ravel()
     fields = [(first + second)[turns] for first, second in zip(firsts, seconds, strict=True)]
@@ -131,10 +131,19 @@ def _states(
     return valid or [labels(fields[0])], has_next if is_given is None else has_next & is_given
 
 
-def _blanks(values: Column, parts: int) -> NDArray[np.bool_]:
+def _blank_states(cells: Cells, fields: list[Column]) -> NDArray[np.bool_]:
+    """A list or an object is a state, whatever it holds: `["nan"]` is a bad one, and not none."""
+    if isinstance(cells, list) and set(map(type, cells)) <= {list, dict}:
+        return np.zeros(len(cells), bool)
+    is_one_cell = len(fields) == 1 and not isinstance(cells, tuple)
+    blanks: NDArray[np.bool_] = np.logical_and.reduce([_blanks(f, is_one_cell) for f in fields])
+    return blanks
+
+
+def _blanks(values: Column, is_whole_state: bool) -> NDArray[np.bool_]:
     if values.kind:
-        return np.isnan(values.numbers) if parts == 1 else np.zeros(len(values), bool)
-    return values.array(bool, is_blank if parts == 1 else lambda value: value is None)
+        return np.isnan(values.numbers) if is_whole_state else np.zeros(len(values), bool)
+    return values.array(bool, is_blank if is_whole_state else lambda value: value is None)
 
 
 def _fields(cells: Cells, bins: Sequence[Bin]) -> list[Column]:

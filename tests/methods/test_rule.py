@@ -80,7 +80,7 @@ def learned(rows, size, compiler=None, **options):
 
 
 def masked_stream():
-    rows = [(*row, [i % 4, (i * i) % 3] if i % 3 else None) for i, row in enumerate(stream(900))]
+    rows = [(*row, [*{i % 4, (i * i) % 3}] if i % 3 else None) for i, row in enumerate(stream(900))]
     return rows, [make_transition(*row[:4], bool(row[4]), False, row[5]) for row in rows]
 
 
@@ -130,7 +130,7 @@ def test_restoring_recorded_values_equals_learning_them():
 @pytest.mark.parametrize(("states", "width"), [(20, 4), (30_000, 4), (3000, 12)])
 def test_every_size_of_table_learns_alike(states, width):
     plain = [
-        (*row, [row[0] % width, 0] if i % 5 == 0 else None)
+        (*row, [*{row[0] % width, 0}] if i % 5 == 0 else None)
         for i, row in enumerate(stream(5000, states=states, actions=width))
     ]
     plain += [(row[3], *row[1:3], row[0], *row[4:]) for row in plain]

@@ -119,6 +119,10 @@ class TestGymnasium:
         )
         assert query.layout(open_table(data)).path[-1] == (3, 3)
 
+    def test_a_box_of_whole_numbers_has_one_action_for_each(self, data):
+        run("demo", "--env", "tests.support.worlds:Switch-v0", "--episodes", 30, "--data", data)
+        assert open_table(data).actions == [0, 1]
+
     def test_masks_and_time_limits_are_honoured(self, data):
         import gymnasium
 

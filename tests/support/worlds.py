@@ -1,6 +1,7 @@
 """Gymnasium environments with compound observations: `--env tests.support.worlds:Dict-v0`."""
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 
 SPACES = {
@@ -12,16 +13,19 @@ SPACES = {
 
 
 class World(gymnasium.Env):
-    def __init__(self, space):
-        self.observation_space, self.action_space = space, spaces.Discrete(2)
+    def __init__(self, space, actions=None):
+        self.observation_space, self.action_space = space, actions or spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         return self.observation_space.sample(), {}
 
     def step(self, action):
-        return self.observation_space.sample(), float(action), True, False, {}
+        return self.observation_space.sample(), float(np.sum(action)), True, False, {}
 
 
 for name, space in SPACES.items():
     gymnasium.register(f"{name}-v0", World, kwargs={"space": space})
+gymnasium.register(
+    "Switch-v0", World, kwargs={"space": spaces.Discrete(2), "actions": spaces.Box(0, 1, (1,), int)}
+)

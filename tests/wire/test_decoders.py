@@ -10,7 +10,7 @@ from stream_q.core.columns import Columns
 from stream_q.core.numbering import Numbering
 from stream_q.core.settings import FIELDS
 from stream_q.wire import decoders, messages
-from stream_q.wire.schema import RowSchema
+from stream_q.wire.schema import Bad, RowSchema
 from tests.support.forms import objects, plain
 
 WRAPPERS = {
@@ -84,3 +84,12 @@ def test_rows_of_numbers(state, has_bins):
         for odd in ODD:
             agree([wrap % row for row in (*rows, odd)], shape)
             agree([wrap % odd] * 80, shape)
+
+
+@pytest.mark.parametrize("following", ['["nan"]', "[null]", '[""]', '{"x": "nan"}', '{"x": null}'])
+def test_a_bad_last_reading_is_no_missing_one(following):
+    shape, state = RowSchema(bins=(Bin("x", 0, 9, 3),)), "[2]" if "[" in following else '{"x": 2}'
+    good, bad = (f"[{state},0,1,{each},true]".encode() for each in (state, following))
+    assert isinstance(messages.decode(bad, shape).rows[0], Bad)
+    assert decoders.decode([good] * 80, shape)
+    assert decoders.decode([good] * 80 + [bad], shape) is None
