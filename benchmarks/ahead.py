@@ -101,11 +101,12 @@ def _write_history(plant: Plant, days: float, path: Path, shift: float = 0.0) ->
             rows.writerow([*sensed, plant.actions[run_by(plant, "by_baseline", TICK / DAY).action]])
 
 
-def _from_history(plant: Plant) -> dict[str, Any]:
+def _from_history(plant: Plant) -> dict[str, Any] | None:
     with tempfile.TemporaryDirectory() as name:
         _write_history(plant, DAYS, history := Path(name) / "history.csv")
         run("train", history, *(options := _options(Path(name), {"plant": plant.config()})))
-        return dict(run_json("evaluate", *options)["ahead"]["savings"])
+        ahead = run_json("evaluate", *options)["ahead"]
+        return ahead and dict(ahead["savings"])
 
 
 def _each(job: Callable[[Plant], Any], plants: list[Plant]) -> list[Any]:
