@@ -1,12 +1,14 @@
 """A log that has grown teaches only its new rows."""
 
 import gzip
+import json
 
 import pytest
 
 from stream_q import open_table, query, train
 from stream_q.jobs.rollback import rollback
 from stream_q.store import database
+from tests.support.processes import run
 from tests.support.reference import stream
 
 ROWS = stream(300)
@@ -66,8 +68,8 @@ def test_the_last_row_of_each_device_is_learned_once_its_next_state_has_come(dat
     for count in (40, 90):
         text = "\n".join(["device,state,action,reward", *lines[:count]])
         train(data, saved(tmp_path, "log.csv", text))
-    status = query.status(data)
-    assert (status["applied"], status["avg_step_reward"]) == (87, pytest.approx(43))
+    exported = json.loads(run("export", "--transitions", "--format", "json", "--data", data).stdout)
+    assert sorted(row["reward"] for row in exported) == list(range(87))
 
 
 def test_a_file_that_format_3_learned_is_known_by_its_first_bytes(data, tmp_path):
