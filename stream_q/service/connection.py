@@ -18,6 +18,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 from pydantic_core import to_json
 
 from stream_q.advice import yielded_to
+from stream_q.core.labels import listing
 from stream_q.engine.steps import CommitStep, Watcher, unwatched
 from stream_q.service import arrival
 from stream_q.service.config import Config
@@ -114,7 +115,8 @@ class Connection(ABC, Generic[R]):
                 connect(broker, version5=version5, will=will if session.persistent else None)
             )
             counters = [DROPPED] if session.persistent and behaviour.shows_counters else []
-            self._rivals = Rivals(self._answerer(), partial(self._out.send, self._topics.answerers))
+            answerer = self._answerer(await self._thread.run(self._recorder.tables))
+            self._rivals = Rivals(answerer, partial(self._out.send, self._topics.answerers))
             heard = [*self._requests.filters, *counters]
             listener = await enter(listen(broker, version5, heard, self._hear))
             self._announce(online=True)
@@ -253,20 +255,20 @@ class Connection(ABC, Generic[R]):
             elif topic == DROPPED:
                 self._dropped.append(message)
 
-    def _answerer(self) -> Answerer:
+    def _answerer(self, tables: frozenset[str] | None) -> Answerer:
         topics = self._topics
         return Answerer(
             name=self.fleet or self._session.name,
             host=socket.gethostname(),
             started=self._recorder.started,
-            table=None if topics.many_tables else topics.table,
+            tables=tables if topics.many_tables else frozenset([topics.table]),
             subscription=topics.subscription,
         )
 
     def _is_for_a_rival(self, topic: str) -> bool:
         """Of a topic under a table."""
         rivals = self._rivals
-        return bool(rivals.earlier and rivals.answering_for(self._topics.split(topic)[0]))
+        return bool(rivals.all and rivals.answering_for(self._topics.split(topic)[0]))
 
     def _receipts_to_send(self, receipts: list[Outgoing]) -> list[Outgoing]:
         """A rival that hears other transitions cannot confirm ours. Rows are its alone to give."""
@@ -287,7 +289,7 @@ class Connection(ABC, Generic[R]):
             earlier = self._rivals.earlier
             for rival in earlier:
                 self._has_given_way.set()
-                tables = "every table" if rival.table is None else f"table {rival.table!r}"
+                tables = "every table" if rival.tables is None else listing(sorted(rival.tables))
                 text = f"For {tables}, {yielded_to(rival.host)}."
                 self._notices.warn(f"rival {rival.name} {rival.started}", text)
             if not earlier:

@@ -59,6 +59,11 @@ class Dispatcher(Recorder):
     def _has_heard(self, table: str, origin: str) -> bool:
         return self.engine.has_heard(table, origin)
 
+    def tables(self) -> frozenset[str] | None:
+        if self.engine.catalogue.defaults.actions:
+            return None
+        return frozenset(stored.name for stored in self._db.tables())
+
     def has_had_controllers(self) -> bool:
         return bool(self._db.get(guards.GUARDED)) or signals.are_any(self._db)
 

@@ -46,6 +46,10 @@ class Recorder(ABC):
     def run_upkeep(self) -> bool:
         """Work between commits. Returns whether it should go straight on."""
 
+    def tables(self) -> frozenset[str] | None:
+        """Those that it can answer for. None if it makes any table that is asked for."""
+        return None
+
     def statuses(self) -> list[Outgoing]:
         return []
 
@@ -109,7 +113,7 @@ class Recorder(ABC):
 
     def note_rivals(self, rivals: Sequence[Answerer]) -> None:
         """For `status`: the hosts that answer in our place, by table. "+" is for every table."""
-        hosts = {each.table or "+": each.host for each in rivals}
+        hosts = {table: each.host for each in rivals for table in each.tables or "+"}
         with suppress(WriteFailed):
             self._store([], Position({"rivals": hosts or None}))
 

@@ -62,3 +62,15 @@ def test_its_own_restart_and_learners_of_other_tables_are_no_rivals(broker, serv
         assert device.ask(ACT, {"state": 0}) == {"action": 1}
         assert device.ask("stream-q/b/act/d", {"state": 0}) == {"action": 2}
     assert not any(GAVE_WAY in each.log for each in learners)
+
+
+def test_learners_whose_configs_have_other_tables_each_answer_for_their_own(
+    broker, serve, tmp_path
+):
+    for table, action in (("a", 1), ("b", 2)):
+        config = tmp_path / f"{table}.toml"
+        config.write_text(f"[tables.{table}]\nactions = 3\nfallback = {action}")
+        serve(broker, "--config", config, "--data", tmp_path / table, actions=None)
+    with Peer(broker.port, "stream-q/+/action/d") as device:
+        replies = [device.ask(f"stream-q/{table}/act/d", {"state": 0}) for table in "baba"]
+    assert [each["action"] for each in replies] == [2, 1, 2, 1]

@@ -23,15 +23,18 @@ class Answerer(BaseModel):
     name: str  # the same after a restart, and for all bridges of one fleet
     host: str
     started: float
-    table: str | None  # None if it answers for every table
+    tables: frozenset[str] | None  # None if it makes any table that is asked for
     subscription: str  # where its transitions arrive
     is_leaving: bool = False
 
     def is_earlier_than(self, other: "Answerer") -> bool:
         return (self.started, self.name) < (other.started, other.name)
 
-    def overlaps(self, other: "Answerer") -> bool:
-        return None in (self.table, other.table) or self.table == other.table
+    def has(self, table: str) -> bool:
+        return self.tables is None or table in self.tables
+
+    def shares_a_table_with(self, other: "Answerer") -> bool:
+        return self.tables is None or any(map(other.has, self.tables))
 
 
 class _Heard(NamedTuple):
@@ -45,17 +48,20 @@ class Rivals:
     def __init__(self, own: Answerer, announce: Callable[[bytes], None]) -> None:
         self._own, self._announce = own, announce
         self._heard: dict[str, _Heard] = {}
-        self.earlier: list[Answerer] = []  # those that answer in our place
+        self.all: list[Answerer] = []
+        self.earlier: list[Answerer] = []  # those that answer for some of our tables
         self.changed = asyncio.Event()
         self.are_known = asyncio.Event()
 
     def answering_for(self, table: str) -> Answerer | None:
-        return next((each for each in self.earlier if each.table in (None, table)), None)
+        """A learner that lacks the table leaves it to any that has it, and sends no error."""
+        others = self.earlier if self._own.has(table) else self.all
+        return next((each for each in others if each.has(table)), None)
 
     def hear(self, payload: bytes) -> None:
         with suppress(ValidationError):
             other = Answerer.model_validate_json(payload)
-            if other.name != self._own.name and other.overlaps(self._own):
+            if other.name != self._own.name:
                 self._note(other)
 
     def _note(self, other: Answerer) -> None:
@@ -64,7 +70,8 @@ class Rivals:
             self._heard.pop(other.name, None)
         elif known or len(self._heard) < _MOST_RIVALS:
             self._heard[other.name] = _Heard(other, time.monotonic())
-            if not known or self._own.is_earlier_than(other):  # it may have just reconnected
+            # It may have just reconnected, and then knows nothing of us.
+            if not known or self._own.is_earlier_than(other):
                 self._beat()
         self._elect()
 
@@ -89,8 +96,9 @@ class Rivals:
         self._announce(self._own.model_dump_json().encode())
 
     def _elect(self) -> None:
-        others = (each.answerer for each in self._heard.values())
-        earlier = [each for each in others if each.is_earlier_than(self._own)]
+        own = self._own
+        self.all = [each.answerer for each in self._heard.values()]
+        earlier = [e for e in self.all if e.is_earlier_than(own) and e.shares_a_table_with(own)]
         if earlier != self.earlier:
             self.earlier = earlier
             self.changed.set()
