@@ -16,11 +16,14 @@ from stream_q.core.controls import ForecastKeys, Input
 from stream_q.core.kinds import DAY, HOUR
 
 _LONGEST_PAYLOAD = 2**20
+_MOST_ENTRIES = 20_000  # reading more would hold up the guard
 _END_KEYS = ("end", "valid_to", "end_timestamp", "end_time", "period_end", "endsAt")
 _OPEN_END = payloads.LATEST_SECONDS - 1  # for an end that is given as null
-_HOLE = 1.5  # times the longest other slot
+_HOLE = 1.5  # times the usual slot, or in an irregular list the longest other one
+_REGULAR = 2 / 3  # of the slots have one length
+_QUARTER_HOUR = HOUR // 4
 # Half hours are left out, as 48 numbers may as well be two days of hours.
-_PLAIN_SLOT_SECONDS = (HOUR, HOUR // 4)
+_PLAIN_SLOT_SECONDS = (HOUR, _QUARTER_HOUR)
 
 
 class Slot(NamedTuple):
@@ -65,15 +68,21 @@ def read(payload: bytes, source: Input, zone: tzinfo | None) -> Feed:
     paths = source.field.split(",") if source.field else [""]
     parts = [dig(message, path) if path else message for path in paths]
     plain_days = [
-        PlainDay(1 if "tomorrow" in path.lower() else position, list(map(_number, part)))
+        PlainDay(_days_ahead(path, position), list(map(_number, part)))
         for position, (path, part) in enumerate(zip(paths, parts, strict=True))
         if isinstance(part, list) and part and not isinstance(part[0], list | dict)
     ]
     entries = [entry for part in parts for entry in _entries(part, source.forecast)]
-    slots = _slots(entries, zone)
+    slots = _slots(entries, zone) if len(entries) <= _MOST_ENTRIES else []
     if all(isinstance(part, dict) for part in parts) and _is_daylight_only(slots):
         slots = _with_dark_nights(slots, zone)
     return Feed(slots, plain_days)
+
+
+def _days_ahead(path: str, position: int) -> int:
+    """Of a plain list: by its name, or else by its place among the fields."""
+    named = [days for word, days in (("tomorrow", 1), ("today", 0)) if word in path.lower()]
+    return named[0] if named else position
 
 
 def _parsed(payload: bytes) -> object:
@@ -112,6 +121,8 @@ def _entry(item: Sequence[object] | dict[str, object], keys: ForecastKeys) -> En
     if isinstance(item, dict):
         end_key = keys.end or next((key for key in _END_KEYS if key in item), None)
         start, end = dig(item, keys.time), end_key and dig(item, end_key)
+        if keys.time == end_key:
+            start = None
         if end is None and end_key in item and start is not None:
             end = _OPEN_END
         return Entry(start, end, dig(item, keys.value))
@@ -145,7 +156,8 @@ def _slots(entries: list[Entry], zone: tzinfo | None) -> list[Slot]:
         ]
     else:
         ends = ordered
-        starts = [ends[0] - _implied_lengths(ends)[0], *ends[:-1]]
+        lengths = _implied_lengths([-end for end in reversed(ends)])[::-1]
+        starts = [end - length for end, length in zip(ends, lengths, strict=True)]
     values = [_number(by_time[time].value) for time in ordered]
     return [
         Slot(start, end, value)
@@ -181,8 +193,9 @@ def _implied_lengths(starts: list[float]) -> list[float]:
     """Each entry lasts until the next, and the last as long as the one before it."""
     lengths = [later - start for start, later in pairwise(starts)]
     if len(lengths) > 3:  # then a gap far longer than the others is a missing entry
-        longest = _HOLE * max(sorted(lengths)[-2], HOUR)
         usual = statistics.median_high(lengths)
+        is_regular = lengths.count(usual) > _REGULAR * len(lengths)
+        longest = _HOLE * max(usual if is_regular else sorted(lengths)[-2], HOUR)
         lengths = [length if length <= longest else usual for length in lengths]
     return [*lengths, lengths[-1] if lengths else HOUR]
 
@@ -194,9 +207,11 @@ def _without_overlaps(slots: list[Slot]) -> list[Slot]:
 
 
 def _is_daylight_only(slots: list[Slot]) -> bool:
-    """As a forecast of solar power is, from sunrise to sunset."""
+    """As solar power is. Unlike prices, it begins and ends at the sun's own odd times."""
     values = [slot.value for slot in slots]
-    return bool(values) and values[0] == values[-1] == min(values) == 0
+    if not (values and values[0] == values[-1] == min(values) == 0):
+        return False
+    return any(slot.start % _QUARTER_HOUR for slot in slots if slot.value == 0)
 
 
 def _with_dark_nights(slots: list[Slot], zone: tzinfo | None) -> list[Slot]:

@@ -133,6 +133,16 @@ FEEDS = {
         [{"period_end": iso(n), "period": "PT60M", "pv": n} for n in (1, 2, 3)],
         [1, 2, 3, None],
     ),
+    "ends alone, named as the time, with a gap": (
+        {"forecast": {"time": "period_end", "value": "pv"}},
+        [{"period_end": iso(n), "pv": n} for n in (1, 2, 5, 6, 7)],
+        [1, 2, None, None, 5],
+    ),
+    "prices that begin and end with 0": (
+        {},
+        {iso(1): 0, iso(2): 4, iso(3): 0},
+        [None, 0, 4, 0, None],
+    ),
     "daylight alone": (
         {"field": "watts"},
         {"watts": {naive(1.9): 0, naive(2): 300, naive(3): 0}},
@@ -145,7 +155,7 @@ FEEDS = {
     ),
     "as Python prints it": ({}, PRINTED, [1, None, 3, None]),
     "plain hours": (
-        {"field": ["today", "tomorrow"]},
+        {"field": ["tomorrow", "today"]},
         {"today": list(range(24)), "tomorrow": list(range(24, 48))},
         [*range(48), None],
     ),
