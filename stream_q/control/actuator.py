@@ -10,10 +10,12 @@ from enum import Enum
 
 from stream_q.control.memory import LONG_AGO, Debt, DeviceState
 from stream_q.core.controls import Control
-from stream_q.core.kinds import DAY
+from stream_q.core.kinds import DAY, HOUR
 from stream_q.core.labels import Label
 
 TRIES = 3
+LONGEST_INTERRUPTION = 2 * HOUR
+_STILL_RUNNING_SECONDS = HOUR  # for which a device that says that it runs is given only `safe`
 _MOST_DEBTS = 64
 _REPEAT_SLACK = 1.1
 _CORRECTION_SECONDS = 1.0  # between two, so that a fight with another program stays slow
@@ -28,7 +30,9 @@ class Actuator:
         self._control, self._actions, self.state = control, actions, state
         self.actual: Label | None = None  # as reported; with no `confirm`, as commanded
         self.interruption: Label | None = None  # what it does meanwhile, of its own accord
+        self._interrupted_at = LONG_AGO
         self.is_online = True
+        self._has_had_gap = False  # since it last confirmed a command
         # The first command after a gap. The next report is a change if it differs from this.
         self._first_command: Label | None = None
         self._sent: Label | None = None
@@ -62,8 +66,11 @@ class Actuator:
     def note_gap(self) -> None:
         """Reports may have been missed."""
         self.actual = self.interruption = self._first_command = None
+        self._has_had_gap = True
 
-    def note_interruption(self, report: Label) -> None:
+    def note_interruption(self, report: Label, now: float) -> None:
+        if self.interruption is None:
+            self._interrupted_at = now
         self.interruption = report
 
     def owe(self, action: Label, now: float) -> None:
@@ -87,6 +94,7 @@ class Actuator:
         state.reported, owed = report, [each.action for each in state.debts]
         if report == self._sent:
             self._tries = 0
+            self._has_had_gap = False
         if report == previous:
             # After a gap, the echoes of earlier commands may have been missed.
             if report in (owed if is_first_since_gap else owed[:1]):
@@ -124,13 +132,13 @@ class Actuator:
         control, waited = self._control, now - self._sent_at
         if self._needs_correction:
             return now - self._corrected_at >= _CORRECTION_SECONDS
-        if self._is_worth_repeating(action) and waited >= control.confirm_within:
+        if self._is_worth_repeating(action, now) and waited >= control.confirm_within:
             return True
         return control.repeat is not None and waited >= control.repeat
 
-    def _is_worth_repeating(self, action: Label) -> bool:
+    def _is_worth_repeating(self, action: Label, now: float) -> bool:
         """`safe` is not given up on while the device was last known to do something else."""
-        if self.actual == action or self.interruption is not None:
+        if self.actual == action or self.is_interrupted(now):
             return False
         if self.actual is None and not (self.is_online and self._sent == action):
             return False
@@ -143,25 +151,32 @@ class Actuator:
 
     def is_unconfirmed(self, now: float) -> bool:
         has_waited = now - self._awaited_since >= TRIES * self._control.confirm_within
-        return self._tries >= TRIES and has_waited and self.interruption is None
+        return self._tries >= TRIES and has_waited and not self.is_interrupted(now)
 
     def is_echo_due(self, now: float) -> bool:
         """Whether the last command is so recent that its report may be on its way."""
         return now - self._sent_at < self._control.confirm_within
 
     def may_have_missed_its_rest(self, now: float) -> bool:
-        """Whether `safe` has had no answer since a gap, and the device's `longest` still counts.
-
-        The wait is bounded, since a device that reports only changes may have obeyed unheard.
-        """
+        """Whether `safe` is overdue, so that a run with a `longest` may never have ended."""
         control = self._control
-        is_unheard = self.actual is None and self.is_online and self._sent == control.safe
+        is_awaited = self.is_online and self._sent == control.safe and self._tries > 0
         has_limit = self.was_last_running and control.longest.of(self.state.reported) is not None
-        return is_unheard and has_limit and now < self._end_of_wait_for_rest()
+        is_overdue = self._has_had_gap or now - self._awaited_since >= control.confirm_within
+        return is_awaited and has_limit and is_overdue and now < self._end_of_wait_for_rest()
 
     def _end_of_wait_for_rest(self) -> float:
+        """It is bounded, since a device that reports only changes may have obeyed unheard."""
         control = self._control
-        return self._awaited_since + max(TRIES * control.confirm_within, control.every or 0.0)
+        tries = TRIES * control.confirm_within
+        patience = max(tries, control.every or 0.0)
+        if self.actual is not None:
+            patience = max(patience, _STILL_RUNNING_SECONDS)
+        return self._awaited_since + patience
+
+    def is_interrupted(self, now: float) -> bool:
+        """One that goes on for longer than any tank takes to heat is no excuse."""
+        return self.interruption is not None and now - self._interrupted_at < LONGEST_INTERRUPTION
 
     def deadlines(self) -> Iterator[float]:
         """The times at which an answer here can change with no other cause."""
@@ -169,8 +184,10 @@ class Actuator:
         yield self._corrected_at + _CORRECTION_SECONDS
         yield self._sent_at + control.confirm_within
         yield self._awaited_since + TRIES * control.confirm_within
-        if self.actual is None:
+        if self._tries:
+            yield self._awaited_since + control.confirm_within
             yield self._end_of_wait_for_rest()
+        yield self._interrupted_at + LONGEST_INTERRUPTION
         if control.repeat is not None:
             yield self._sent_at + control.repeat
 
@@ -179,6 +196,7 @@ class Actuator:
         self._awaited_since += jump
         self._excused_until += jump
         self._corrected_at += jump
+        self._interrupted_at += jump
         self.state.debts = [Debt(action, time + jump) for action, time in self.state.debts]
 
     def _last_known(self) -> Label | None:

@@ -147,7 +147,9 @@ class Controller:
         now = self._now if self._control.clock or self._is_resuming else self._advance(time)
         self.memory.may_be_running = False  # a person is in charge now
         if mode not in ACTING:
+            had_output = self.needs_output
             self.stop(time)
+            self.memory.may_be_running = had_output and self._actuator.actual != self._control.safe
         elif not self.is_acting:
             self._guard.forget_verdict()
         self.memory.mode, self.memory.why_shadow = mode, because
@@ -166,7 +168,7 @@ class Controller:
         now, self._idle_until = self._time_near(time), LONG_AGO
         if self.needs_output:
             self._guard.stop(now, "control was stopped")
-            self._send_last_command(now)
+            self._send(self._control.safe, now)
         self._watch.empty_pools(now)
         self._actuator.release()
         self.memory.has_will = False
@@ -216,6 +218,8 @@ class Controller:
                 f"the device reports {listing([actuator.actual])}, which is none of the actions: "
                 "say what it means under commands or interruptions"
             )
+        if actuator.interruption is not None and not actuator.is_interrupted(now):
+            problems.append(f"the device has reported {listing([actuator.interruption])} for hours")
         if actuator.is_unconfirmed(now):
             wanted = spell(self._guard.state.action)
             problems.append(f"the device has not confirmed {wanted} after {TRIES} tries")
@@ -301,7 +305,9 @@ class Controller:
         # A broker that died has sent no will, so the device may be as it was left.
         if not self.is_acting:
             if left_running is not None and actuator.actual in (None, left_running):
-                self._send_last_command(now)
+                self._send(safe, now)
+                self.memory.may_be_running = actuator.actual != safe
+                actuator.release()
         elif guard.is_paused(now) and actuator.actual == guard.state.by_hand != guard.state.action:
             guard.restore_person(now)
         elif left_running is not None and guard.state.action == safe != actuator.actual:
@@ -345,7 +351,7 @@ class Controller:
             return
         guard, actuator = self._guard, self._actuator
         if report is not None and self.program.vocabulary.is_interruption(report):
-            actuator.note_interruption(report)
+            actuator.note_interruption(report, now)
             self._note_device(now)
             return
         if report == self._control.safe:
@@ -376,12 +382,6 @@ class Controller:
         self._has_sent = self._has_commanded = True
         self._sent_in_step = self._steps
         self._note_device(now)
-
-    def _send_last_command(self, now: float) -> None:
-        """It is `safe`, and nothing will repeat it."""
-        self._send(self._control.safe, now)
-        self.memory.may_be_running = self._actuator.actual != self._control.safe
-        self._actuator.release()
 
     # Deciding.
 

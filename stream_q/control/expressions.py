@@ -36,6 +36,7 @@ class Expression(ast.NodeTransformer):
         self.inputs: set[str] = set()  # whose value it needs
         self.spanned: set[str] = set()  # that need a value throughout the step
         self.differenced: set[str] = set()
+        self.multiplied: set[str] = set()  # by another input, as a price is by a meter
         self.numeric: set[str] = set()
         self.thresholds: dict[str, set[float]] = defaultdict(set)
         self.equated: dict[str, list[Label]] = defaultdict(list)
@@ -99,6 +100,16 @@ class Expression(ast.NodeTransformer):
         self.named.add(node.id)
         self.inputs |= {node.id} & set(self._inputs)
         return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        left, right = self._inputs_in(node.left), self._inputs_in(node.right)
+        if isinstance(node.op, ast.Mult) and left and right and left != right:
+            self.multiplied |= left | right
+        return self.generic_visit(node)
+
+    def _inputs_in(self, node: ast.expr) -> set[str]:
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        return names.intersection(self._inputs)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)

@@ -1,9 +1,9 @@
 """Noticing equipment that runs without effect, such as a dead boiler behind a relay that obeys.
 
 It needs no model. A rule or the baseline that asks for an action because of a reading, as in
-`temp <= 20.2`, says which way that action should move it. The control error is the reading's
-distance from that threshold. The action has no effect if it has run for most of some hours, and
-the error has neither ended nor clearly fallen.
+`temp <= 20.2`, says which way that action should move it. The control error is how far the reading
+has to move before the asking stops. The action has no effect if it has run for most of some hours,
+and the reading has not come a tenth of that way.
 """
 
 from collections import deque
@@ -25,9 +25,11 @@ from stream_q.core.labels import Label, spell
 _LONG_SECONDS = 6 * HOUR
 # Working equipment does not stay further out than the whole band between the thresholds.
 _FAR_OUT_SECONDS = 3 * HOUR
-_CLEAR_FALL = 0.1  # of the error, so that a sensor's jitter does not pass for an effect
+_PROGRESS, _RECOVERY = 0.1, 0.25  # shares of the error, to avoid a fault and to end one
+_FLAT_OUT = 0.95  # as a share of the time
 _SAMPLE_SECONDS = 60.0  # so that a fast controller's window stays small
-_JUST_PAST = 1e-6  # a threshold, in the reading's units
+# Thresholds may be expressions, so they are searched for: at these distances, either way.
+_PROBES = np.outer(np.geomspace(0.01, 10_000, 60), [1, -1]).ravel()
 
 
 class Loop(NamedTuple):
@@ -39,7 +41,8 @@ class Loop(NamedTuple):
 
 class Sample(NamedTuple):
     time: float
-    error: float  # NaN if the action is not asked for
+    reading: float
+    error: float  # positive if the reading should rise; NaN if the action is not asked for
     is_running: bool
 
 
@@ -51,31 +54,45 @@ class Window:
         thresholds = [t for each in program.deciders for t in each.thresholds.get(loop.input, ())]
         band = max(thresholds, default=0.0) - min(thresholds, default=0.0)
         self._far_out = band or np.inf
+        self._worst: Sample | None = None  # since a fault was found
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: Sample) -> int:
+        """Returns how many of the latest samples have just been found faulty."""
         samples = self._samples
-        if samples and not 0 <= sample.time - samples[-1].time < _FAR_OUT_SECONDS:
+        is_after_gap = samples and not 0 <= sample.time - samples[-1].time < _FAR_OUT_SECONDS
+        if is_after_gap or np.isnan(sample.error) or self._has_recovered(sample):
             samples.clear()
-        if np.isnan(sample.error):
-            samples.clear()
-            return
+            self._worst = None
+            return 0
         samples.append(sample)
         while len(samples) > 1 and sample.time - samples[1].time >= _LONG_SECONDS:
             samples.popleft()
+        if self._worst:
+            self._worst = max(self._worst, sample, key=lambda each: abs(each.error))
+            return 1
+        count = self._samples_without_effect()
+        self._worst = sample if count else None
+        return count
 
-    def samples_without_effect(self) -> int:
-        """How many of the latest ones show a fault; 0 if there is none."""
-        if not self._samples:
-            return 0
+    def _has_recovered(self, sample: Sample) -> bool:
+        worst = self._worst
+        return bool(worst and (sample.reading - worst.reading) / worst.error > _RECOVERY)
+
+    def _samples_without_effect(self) -> int:
         last = self._samples[-1]
-        seconds = _FAR_OUT_SECONDS if last.error > self._far_out else _LONG_SECONDS
+        is_far_out = abs(last.error) > self._far_out
+        seconds = _FAR_OUT_SECONDS if is_far_out else _LONG_SECONDS
         if last.time - self._samples[0].time < seconds:
             return 0
         recent = [each for each in self._samples if last.time - each.time <= seconds]
-        errors = np.array([each.error for each in recent])
-        largest_fall = (np.maximum.accumulate(errors) - errors).max()
-        has_mostly_run = sum(each.is_running for each in recent) > len(recent) / 2
-        return len(recent) if has_mostly_run and largest_fall <= _CLEAR_FALL * last.error else 0
+        duty = np.mean([each.is_running for each in recent])
+        progress = np.array([each.reading for each in recent]) / last.error
+        if is_far_out or duty >= _FLAT_OUT:  # then a sensor's noise must not pass for an effect
+            third = max(len(progress) // 3, 1)
+            gained = np.median(progress[-third:]) - np.median(progress[:third])
+        else:  # a plan may well hold the reading just there, with short runs that each show
+            gained = (progress - np.minimum.accumulate(progress)).max()
+        return len(recent) if duty > 0.5 and gained <= _PROGRESS else 0
 
 
 class FaultMonitor:
@@ -95,8 +112,7 @@ class FaultMonitor:
         self.problems = []
         for loop, window in self._windows.items():
             (error,) = control_errors(self._program, loop, numbers, count=1)
-            window.add(Sample(now, error, action == loop.action))
-            if window.samples_without_effect():
+            if window.add(Sample(now, code(values.get(loop.input)), error, action == loop.action)):
                 self.problems.append(
                     f"{spell(loop.action)} has had no effect on {loop.input} for hours, so these "
                     "hours are not learned. Check the equipment and the sensor"
@@ -112,10 +128,10 @@ def steps_without_effect(
         errors = control_errors(program, loop, numbers, len(times))
         is_running = shares[:, program.settings.action_numbers[loop.action]] > 0.5
         window = Window(program, loop)
-        samples = map(Sample, times.tolist(), errors.tolist(), is_running.tolist())
+        columns = times, numbers[loop.input], errors, is_running
+        samples = map(Sample, *(each.tolist() for each in columns))
         for steps_seen, sample in enumerate(samples, 1):
-            window.add(sample)
-            is_faulty[steps_seen - window.samples_without_effect() : steps_seen] = True
+            is_faulty[steps_seen - window.add(sample) : steps_seen] = True
     return is_faulty
 
 
@@ -126,18 +142,24 @@ def loops(program: Program) -> list[Loop]:
 
 
 def control_errors(program: Program, loop: Loop, numbers: Numbers, count: int) -> Floats:
-    """How far the reading has to move before its action is no longer asked for; else NaN."""
-    readings = np.broadcast_to(numbers.get(loop.input, np.nan), count)
+    """How far the reading has to move before a decider stops asking for its action; else NaN."""
+    known = {name: np.broadcast_to(values, count) for name, values in numbers.items()}
     # A baseline that only holds on to the last action is not asking for it.
-    numbers = {**numbers, "last_action": code(_idle_action(program))}
+    known["last_action"] = np.full(count, code(_idle_action(program)))
     errors = np.full(count, np.nan)
     for decider in _deciders(program, loop.action):
-        is_asking = _asks_for(program, decider, loop.action, numbers)
-        for threshold in decider.thresholds.get(loop.input, ()):
-            past_it = threshold + _JUST_PAST * np.sign(threshold - readings)
-            would_ask = _asks_for(program, decider, loop.action, numbers | {loop.input: past_it})
-            distances = np.where(is_asking & ~would_ask, np.abs(threshold - readings), np.nan)
-            errors = np.fmin(errors, distances)
+        if loop.input not in decider.inputs or loop.input not in known:
+            continue
+        rows = np.flatnonzero(_asks_for(program, decider, loop.action, known))
+        if not len(rows):
+            continue
+        probed = {name: known[name][rows, None] for name in decider.quantities & known.keys()}
+        moved = known[loop.input][rows, None] + _PROBES
+        probed |= {loop.input: moved, f"mean({loop.input})": moved}
+        stops = ~np.broadcast_to(_asks_for(program, decider, loop.action, probed), moved.shape)
+        nearest = np.where(stops.any(axis=1), _PROBES[stops.argmax(axis=1)], np.nan)
+        is_nearer = np.isnan(errors[rows]) | (np.abs(nearest) < np.abs(errors[rows]))
+        errors[rows[is_nearer]] = nearest[is_nearer]
     return errors
 
 
@@ -163,9 +185,9 @@ def _idle_action(program: Program) -> Label:
 
 
 def _moved_inputs(program: Program) -> list[str]:
-    """With no `affects`, the state's only input. What the reward combines may be a price."""
+    """With no `affects`, the one input of the state that the deciders read and that is no price."""
     if program.control.affects:
         return list(program.control.affects)
-    in_reward = program.reward.inputs
-    candidates = program.state_inputs - in_reward if len(in_reward) > 1 else program.state_inputs
+    decisive = {name for each in program.deciders for name in each.inputs}
+    candidates = (program.state_inputs & decisive) - program.reward.multiplied
     return list(candidates) if len(candidates) == 1 else []

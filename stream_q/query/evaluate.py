@@ -195,18 +195,18 @@ def _of_planner(stored: Stored, moment: Moment, settings: Settings) -> Evaluatio
         found["pinned"] = sight.against(pin)
     if sight.why_unproven:
         found["because"] = f"There is no estimate: {sight.why_unproven}."
-    else:
-        found["ahead"] = ahead = sight.foreseen()
-        saved = ahead["savings"]
-        found["logged"] = usual = saved["baseline"] / saved["days"]
-        found["value"], found["low"], found["high"] = (
-            usual + each / saved["days"] for each in (saved["amount"], saved["low"], saved["high"])
-        )
-        found["observed"] = float(sight.past.rewards.mean()) * DAY / (settings.control.every or DAY)
-        found["verdict"] = (
-            "better" if saved["low"] > 0 else "worse" if saved["high"] < 0 else _UNDECIDED
-        )
-        found["because"] = _WITHIN_DOUBT if found["verdict"] == _UNDECIDED else None
+        return found
+    found["ahead"] = ahead = sight.foreseen()
+    saved = ahead["savings"]
+    found["logged"] = usual = saved["baseline"] / saved["days"]
+    found["value"], found["low"], found["high"] = (
+        usual + each / saved["days"] for each in (saved["amount"], saved["low"], saved["high"])
+    )
+    found["observed"] = float(sight.past.rewards.mean()) * DAY / (settings.control.every or DAY)
+    found["verdict"] = (
+        "better" if saved["low"] > 0 else "worse" if saved["high"] < 0 else _UNDECIDED
+    )
+    found["because"] = _WITHIN_DOUBT if found["verdict"] == _UNDECIDED else None
     return _with_trial(found)
 
 

@@ -373,13 +373,28 @@ def test_a_plug_that_reconnects_late_gets_safe_until_it_confirms(start):
         assert running.problems == []
 
 
-def test_no_new_run_begins_while_the_last_may_be_outlasting_its_longest(start):
+@pytest.mark.parametrize("says", [[], [(CONFIRM, "ON")]])
+def test_no_new_run_begins_while_the_last_may_be_outlasting_its_longest(start, says):
     with start(degrees=19, every="2s", longest={"ON": "1h"}) as running:
         commands = after_a_broker_restart(running)
         for _ in range(8):
             commands += running.wait(1)
-        assert set(commands) == {"OFF"}
+        assert set(commands + running.say(*says) + running.wait(10)) == {"OFF"}
         assert running.say((CONFIRM, "OFF")) + running.wait(1) == ["ON"]
+
+
+def test_a_rest_that_the_device_has_missed_is_no_rest(start):
+    with start(degrees=19, longest={"ON": "5m"}) as running:
+        assert {command for _ in range(50) for command in running.wait(30)} == {"OFF"}
+        assert running.say((CONFIRM, "OFF")) == ["ON"]
+
+
+def test_an_interruption_that_never_ends_is_a_problem(start):
+    with start(interruptions=["defrost"]) as running:
+        running.say((CONFIRM, "defrost"), temp(25))
+        running.wait(2 * 3600 + 1)
+        assert "the device has reported defrost for hours" in running.problems
+        assert running.wait(10) == ["OFF"]
 
 
 def test_a_device_that_obeyed_unheard_is_not_kept_off_for_ever(start):

@@ -277,7 +277,8 @@ class World(RuleBasedStateMachine):
         assert change.action != self.high or self.now - change.latest < LONGEST, "4"
         if found and found[0] != change.action:
             assert not found[2], "2"
-            assert not self.may_end_hold(found[1], change.latest), "1"
+            has_not_rested = change.action == self.safe and self.device.delay and not self.is_calm
+            assert has_not_rested or not self.may_end_hold(found[1], change.latest), "1"
         if self.is_calm:
             assert self.device.setting == self.settings[change.action], "6"
 
