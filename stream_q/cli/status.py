@@ -89,7 +89,7 @@ def _pinned(s: Result) -> str:
 
 def _prediction(each: Result) -> tuple[str, str, str]:
     if each["error"] is None:
-        return label(each["field"]), "-", "a label" if each["used"] else "not used"
+        return label(each["field"]), "-", "used" if each["used"] else "not used"
     return label(each["field"]), number(each["error"]), share(each["explained"])
 
 

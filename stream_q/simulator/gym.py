@@ -69,13 +69,15 @@ class Environment:
     def use_levels(self, actions: int) -> None:
         """Give each continuous action the same number of even levels, if those make so many."""
         space: Any = self._env.action_space
-        if hasattr(space, "low") and (levels := round(actions ** (1 / space.low.size))) > 1:
-            axes = list(np.linspace(space.low.ravel(), space.high.ravel(), levels).T)
-            if not np.issubdtype(space.dtype, np.floating):
-                axes = [np.unique(axis.round()) for axis in axes]
-            self._moves = [
-                np.reshape(each, space.shape).astype(space.dtype) for each in product(*axes)
-            ]
+        if not hasattr(space, "low") or (levels := round(actions ** (1 / space.low.size))) < 2:
+            return
+        low, high = space.low.ravel(), space.high.ravel()
+        axes: list[Any] = list(np.linspace(low, high, levels).T)
+        if not np.issubdtype(space.dtype, np.floating):
+            every = [range(int(a), int(b) + 1) for a, b in zip(low, high, strict=True)]
+            has_room_for_all = math.prod(map(len, every)) <= actions
+            axes = every if has_room_for_all else [np.unique(axis.round()) for axis in axes]
+        self._moves = [np.reshape(each, space.shape).astype(space.dtype) for each in product(*axes)]
 
     def _state(self, observation: Any) -> Any:
         """One number or text as it is; anything else as a flat list, a Dict in its own order."""

@@ -40,7 +40,7 @@ export function health(s) {
     element("div", [element("dt", name), element("dd", value, { id, class: isBad ? "bad" : null })])));
   $("predictions-card").hidden = !isModel || s.plans_ahead;
   const rows = s.predictions.map(({ field, used, error, explained }) =>
-    [field, figure(error), error === null ? (used ? "a label" : "not used") : share(explained)]);
+    [field, figure(error), error === null ? (used ? "used" : "not used") : share(explained)]);
   table("predictions", ["Field", "Usual error", "Of its change explained"], rows, "It needs 100 transitions");
 }
 

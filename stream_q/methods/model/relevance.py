@@ -21,6 +21,7 @@ _MOVED = 0.01  # the share of a field's change that must be explained, beyond ch
 _HELP, _SIGMAS = 0.03, 3.0  # by how much a field must lower an error, and how surely
 _ROUNDING = 1e-9
 _UNIX_TIME = 1e9  # seconds, as of 2001
+_STRAY_SHARE = 0.01  # of the steps, in which a clock may have been set back
 _MOST_NEIGHBOURS = 600
 _SAME_RUN = 20  # steps, which are too alike to test each other
 
@@ -63,15 +64,18 @@ def space_for(experience: Experience, fields: Fields) -> Steps[Space]:
 def _only_counts_up(experience: Experience) -> Flags:
     """By field. Tomorrow's value of such a one is far from all data, so nothing would be known."""
     before, changes = experience.before, experience.after - experience.before
-    never_falls = (changes >= 0).all(axis=0)
+    hardly_falls = (changes < 0).mean(axis=0) <= _STRAY_SHARE
     rises_in_steps = (changes > 0).any(axis=0)
     quarter = max(experience.size // 4, 1)
-    rises_over_the_log = before[-quarter:].min(axis=0) > before[:quarter].max(axis=0)
-    is_as_large_as_a_time = before.min(axis=0) > _UNIX_TIME
-    is_clock = is_as_large_as_a_time & (rises_in_steps | rises_over_the_log)
+    first_low, first_high = np.quantile(before[:quarter], (_STRAY_SHARE, 1 - _STRAY_SHARE), axis=0)
+    last_low, last_high = np.quantile(before[-quarter:], (_STRAY_SHARE, 1 - _STRAY_SHARE), axis=0)
+    rises_over_the_log = last_low > first_high
+    is_newest_first = last_high < first_low
+    is_as_large_as_a_time = np.median(before, axis=0) > _UNIX_TIME
+    is_clock = is_as_large_as_a_time & (rises_over_the_log | is_newest_first)
     # A log that is merely sorted by a field, or one short run, shows only one of these.
     is_counter = rises_in_steps & rises_over_the_log & (experience.size >= _LEAST_ROWS)
-    counts_up: Flags = never_falls & (is_clock | is_counter)
+    counts_up: Flags = hardly_falls & (is_clock | is_counter)
     return counts_up
 
 
