@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_q.core.labels import Label, label
 from stream_q.core.settings import Settings
-from stream_q.core.transitions import NO_MASKS, distinct_actions, unknown_action
+from stream_q.core.transitions import distinct_actions, refuse_mask, unknown_action
 
 Values = NDArray[np.float64]
 Counts = NDArray[np.int64]
@@ -50,8 +50,7 @@ def legal_labels(actions: Iterable[object] | None) -> list[Label] | None:
     """The legal actions that a Python caller gave. Raises ValueError, also for a mask."""
     if actions is None:
         return None
-    if isinstance(actions, np.ndarray) and actions.dtype in (np.bool_, np.int8):
-        raise ValueError(f"an array of {actions.dtype} is taken for a mask, so {NO_MASKS}")
+    refuse_mask(actions)
     return list(distinct_actions(map(label, actions)))
 
 

@@ -17,7 +17,7 @@ Full: TypeAlias = tuple[Label, Label, float, Label | None, bool, bool, tuple[Lab
 Transition: TypeAlias = Plain | Full
 
 DONE, TRUNCATED = 1, 2
-NO_MASKS = "list each legal action once; for a mask, pass np.flatnonzero(mask)"
+_NO_MASKS = "list each legal action once; for a mask, pass np.flatnonzero(mask)"
 
 # Also the journal's format on disk.
 FACT = np.dtype(
@@ -57,11 +57,17 @@ def make_transition(
     return (state, action, reward, next_state, False, truncated, legal)
 
 
+def refuse_mask(actions: object) -> None:
+    """With two actions, only its type tells a mask from a list of them. Raises ValueError."""
+    if isinstance(actions, np.ndarray) and actions.dtype in (np.bool_, np.int8):
+        raise ValueError(f"an array of {actions.dtype} is taken for a mask: {_NO_MASKS}")
+
+
 def distinct_actions(actions: Iterable[Label]) -> tuple[Label, ...]:
     """Legal actions. Raises ValueError for a repeat, which is how a mask of 0 and 1 shows."""
     given = tuple(actions)
     if len(set(given)) < len(given):
-        raise ValueError(NO_MASKS)
+        raise ValueError(_NO_MASKS)
     return given
 
 

@@ -14,6 +14,7 @@ from stream_q.advice import require_extra
 from stream_q.core.column import Column
 from stream_q.core.floats import as_printed
 from stream_q.core.settings import FIELDS
+from stream_q.core.transitions import refuse_mask
 from stream_q.files import buffers
 from stream_q.files.blocks import CHUNK_ROWS, Named
 from stream_q.files.containers import check_size, damaged
@@ -45,6 +46,10 @@ def arrow(
 
     names, first = schema.names, 1
     needed, others = header.needed(names), header.traits.wanted(header.others(tuple(names)))
+    if (legal := _legal_column(names, header)) in names:
+        item = getattr(schema.field(legal).type, "value_type", None)
+        if item and (types.is_boolean(item) or types.is_int8(item)):
+            refuse_mask(np.zeros(0, bool if types.is_boolean(item) else np.int8))
     flat = [name for name in others if not types.is_nested(schema.field(name).type)]
     for head in islice(batches(flat), bool(flat)):
         needed += [name for name in flat if len(head[name].unique()) <= most_values(name)]
@@ -137,11 +142,12 @@ def npz(raw: IO[bytes], header: Header) -> Iterator[Named | tuple[int, Any]]:
                 column = load_npy(archive.zip.open(f"{name}.npy"))
                 if column.ndim == 1 and len(np.unique(column[:CHUNK_ROWS])) <= most_values(name):
                     arrays[name] = column
-    return by_column(arrays if len(arrays) > 1 else columns_in(header, *arrays.values()), header)
+    columns = arrays if len(arrays) > 1 else columns_in(header, *arrays.values())
+    return by_column(columns, header, is_saved=True)
 
 
 def npy(raw: IO[bytes], header: Header) -> Iterator[Named | tuple[int, Any]]:
-    return by_column(columns_in(header, load_npy(raw)), header)
+    return by_column(columns_in(header, load_npy(raw)), header, is_saved=True)
 
 
 def columns_in(header: Header, array: NDArray[Any]) -> dict[str, NDArray[Any]]:
@@ -157,10 +163,11 @@ def columns_in(header: Header, array: NDArray[Any]) -> dict[str, NDArray[Any]]:
 
 
 def by_column(
-    arrays: Mapping[str, NDArray[Any]], header: Header
+    arrays: Mapping[str, NDArray[Any]], header: Header, *, is_saved: bool = False
 ) -> Iterator[Named | tuple[int, Any]]:
     arrays = fitting({name: np.atleast_1d(array) for name, array in arrays.items()}, header.schema)
-    arrays = buffers.as_log(arrays, header)
+    refuse_mask(arrays.get(_legal_column(list(arrays), header)))
+    arrays = buffers.as_log(arrays, header, is_saved=is_saved)
     count = min(map(len, arrays.values()))
     for start in range(0, count, CHUNK_ROWS):
         stop = min(start + CHUNK_ROWS, count)
@@ -170,6 +177,10 @@ def by_column(
         name: _cells(array[count:]) for name, array in arrays.items() if len(array) > count
     }:
         yield count + 1, dict.fromkeys(arrays) | next(_items(last))
+
+
+def _legal_column(names: list[str], header: Header) -> str:
+    return str(header.schema.keys(tuple(names)).paths.get("next_actions"))
 
 
 def _items(cells: Mapping[str, Cells]) -> Iterator[dict[str, Any]]:

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from stream_q.core.errors import UsageError
 from stream_q.core.floats import as_printed
-from stream_q.files import arrays, records
+from stream_q.core.transitions import refuse_mask
+from stream_q.files import arrays, containers, records
 from stream_q.files.blocks import CHUNK_ROWS, Records
 from stream_q.files.dialect import Dialect
 from stream_q.files.header import Header
 from stream_q.files.logs_in import Log
+from stream_q.wire.fields import field_of
 
 _MISSING, _RANGES = {"NAType", "NaTType"}, {"Interval", "Period"}  # pandas's
 
@@ -34,6 +36,10 @@ def log_of(rows: Any, dialect: Dialect) -> Log:
     if (table := _as_arrow(rows)) is not None:
         return _Arrow(table, dialect)
     names = rows if isinstance(rows, Mapping) else rows.columns
+    for name in names:
+        if field_of(str(name)) == "next_actions":
+            with containers.explained("the data"):
+                refuse_mask(next(iter(rows[name]), None))
     return _Arrays({str(name): _array(rows[name]) for name in names}, dialect)
 
 

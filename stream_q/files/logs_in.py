@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from hashlib import file_digest, sha256
 from itertools import chain, islice
@@ -203,16 +203,12 @@ class Log:
             self._refuse_table_of_chances(header)
 
     def _refuse_table_of_chances(self, header: Header) -> None:
-        if self._joiner or not (name := chances.column_among(header.unused)):
+        if self._joiner or header.one_step or not (name := chances.column_among(header.unused)):
             return
-        fields = dict(header.schema.fields) | {"reward": name}
+        fields = dict(header.schema.fields) | {chances.FIELD: name}
         schema = header.schema._replace(fields=tuple(sorted(fields.items())))
-        again = Header(schema, one_step=header.one_step)
-        rows = []
-        with suppress(ValueError):  # that column holds no numbers
-            records = islice(blocks.one_by_one(self._records(again)), blocks.CHUNK_ROWS)
-            rows = list(_by_row(again, list(records)).rows)
-        if chances.are_distributions(rows):
+        rows = blocks.one_by_one(self._records(Header(schema, one_step=False)))
+        if chances.are_distributions(islice(rows, blocks.CHUNK_ROWS)):
             raise ValueError(
                 f"its column {name!r} sums to one for each state and action, so it is a table of "
                 "chances and no log: a rare outcome would count as much as a usual one. Draw "

@@ -147,6 +147,9 @@ class _ByReading(Policy):
 
         super().__init__(settings, applied)
         self._policy, self._coder = portable.from_arrays(parts), experience.Fields(settings.bins)
+        # Parts that do not fit each other fail here, and not at some later reading.
+        self._policy.visits[self._policy.anchors].reshape(-1, len(self.actions))
+        self._policy.at(np.zeros((1, len(settings.bins))))
 
     def _evidence(self, valid: Label) -> tuple[Floats, Integers]:
         assert isinstance(valid, tuple)

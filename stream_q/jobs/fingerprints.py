@@ -7,6 +7,7 @@ log is checked in one pass and with no memory of the rows, in whatever format ei
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -20,7 +21,6 @@ from stream_q.core.transitions import Batch
 Hashes = NDArray[np.uint64]
 
 _PREFIX = "rows "  # among the digests of whole files
-_MOST_GAPS = 1_000
 _TELLING_ROWS = 20  # fewer may begin an unrelated log too, so then the name has to be the same
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -40,12 +40,20 @@ class Fingerprint:
     total: int
     # If rows were left out, such as a last one whose next state had not come, it goes by line.
     last_line: int | None = None
-    gaps: tuple[int, ...] = ()
+    learned_lines: bytes = b""  # a bit for each line, deflated
 
     def covers(self, numbers: Integers, lines: Integers) -> Flags:
         if self.last_line is None:
             return numbers < self.rows
-        return (lines <= self.last_line) & ~np.isin(lines, self.gaps)
+        bits = np.frombuffer(_inflated(self.learned_lines), np.uint8)
+        within = np.minimum(lines, self.last_line)
+        is_set: Flags = (bits[within // 8] >> (within % 8)) & 1 == 1
+        return (lines <= self.last_line) & is_set
+
+    def reaches(self, rows: HashedRows) -> bool:
+        if self.last_line is None:
+            return bool(rows.numbers[0] < self.rows)
+        return bool(rows.lines[0] <= self.last_line)
 
     def total_of(self, rows: HashedRows) -> int:
         positions = rows.numbers if self.last_line is None else rows.lines
@@ -54,6 +62,11 @@ class Fingerprint:
     @property
     def key(self) -> str:
         return _PREFIX + msgspec.json.encode(self).decode()
+
+
+@lru_cache(maxsize=8)
+def _inflated(packed: bytes) -> bytes:
+    return zlib.decompress(packed)
 
 
 def among(keys: Iterable[str]) -> list[Fingerprint]:
@@ -79,7 +92,7 @@ class Comparison:
     _last_line: int = 0
     _total_by_number: int = 0
     _total_by_line: int = 0
-    _gaps: list[int] = field(default_factory=list)
+    _has_row: Flags = field(default_factory=lambda: np.zeros(0, bool))  # by line
     _totals: dict[Fingerprint, int] = field(default_factory=dict)
 
     def add(self, hashes: Hashes, lines: Integers) -> None:
@@ -87,17 +100,16 @@ class Comparison:
             return
         rows = HashedRows(hashes, self._rows + np.arange(len(hashes)), lines)
         for each in self.earlier:
-            if self._rows < each.rows + len(each.gaps):
+            if each.reaches(rows):
                 self._totals[each] = (self._totals.get(each, 0) + each.total_of(rows)) % 2**64
         self._total_by_number = (self._total_by_number + _total(hashes, rows.numbers)) % 2**64
         self._total_by_line = (self._total_by_line + _total(hashes, lines)) % 2**64
-        last_line = max(int(lines.max()), self._last_line)
-        if last_line - self._last_line > len(lines):
-            passed = np.arange(self._last_line + 1, last_line + 1)
-            self._gaps = [*self._gaps, *np.setdiff1d(passed, lines).tolist()][-_MOST_GAPS:]
+        self._last_line = max(int(lines.max()), self._last_line)
+        if self._last_line >= len(self._has_row):
+            self._has_row = np.pad(self._has_row, (0, self._last_line + 1))
+        self._has_row[lines] = True
         self._known_rows += int(np.count_nonzero(lines <= self.known_lines))
         self._rows += len(hashes)
-        self._last_line = last_line
 
     def learned(self) -> Fingerprint | None:
         """The longest earlier log that this one begins with."""
@@ -113,8 +125,9 @@ class Comparison:
     def fingerprints(self, *, has_left_out_rows: bool) -> list[Fingerprint]:
         own = [Fingerprint(self.name, self._rows, self._total_by_number)]
         if has_left_out_rows:
-            ends = self._last_line, tuple(self._gaps)
-            own.append(Fingerprint(self.name, self._rows, self._total_by_line, *ends))
+            bits = np.packbits(self._has_row[: self._last_line + 1], bitorder="little")
+            by_line = self._total_by_line, self._last_line, zlib.compress(bits.tobytes())
+            own.append(Fingerprint(self.name, self._rows, *by_line))
         return own if self._rows else []
 
 
@@ -132,6 +145,8 @@ class RowHasher:
         taken, which = np.unique(records["action"], return_inverse=True)
         of_actions = np.array([_hash(actions[each]) for each in taken.tolist()], np.uint64)
         parts = [of_actions[which], (records["reward"] + 0.0).view(np.uint64)]
+        if not is_joined:
+            parts.append(records["end"].astype(np.uint64))
         for side, column in enumerate(("state",) if is_joined else ("state", "next_state")):
             if batch.readings:
                 parts += list(np.nan_to_num(batch.numbers[:, side].T).view(np.uint64))

@@ -13,7 +13,7 @@ from stream_q.core import discovery, limits
 from stream_q.core.bins import Bin, dig, measured, placed, spelled
 from stream_q.core.labels import Label, brief, label
 from stream_q.core.settings import FIELDS, NO_COLUMN, Settings
-from stream_q.core.transitions import Transition, make_transition
+from stream_q.core.transitions import Transition, make_transition, refuse_mask
 from stream_q.wire import models
 from stream_q.wire.fields import Path, Paths, columns_of, recognise
 
@@ -227,6 +227,7 @@ _cached_keys = lru_cache(maxsize=256)(_keys)
 
 def legal_actions(value: object) -> object:
     """Legal actions as a cell holds them: `[0, 2]`, `up,down` or one action."""
+    refuse_mask(value)
     if not isinstance(value, str):
         return value
     if value.strip() in ("", "[]", "()"):

@@ -51,7 +51,14 @@ def test_columns_with_colons_are_a_state_and_a_lone_action(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("chances", "is_log"), [((0.3, 0.7, 1), False), ((30, 70, 100), False), ((0.3, 0.3, 1), True)]
+    ("chances", "is_log"),
+    [
+        ((0.3, 0.7, 1), False),
+        (("30%", "70%", "100%"), False),
+        (("1/3", "2/3", 1), False),
+        ((0.3, 0.4, 1), True),
+        ((0.5, 0.5, 1), True),
+    ],
 )
 def test_a_table_of_chances_is_refused(data, tmp_path, chances, is_log):
     rows = "a,go,b,{},1\na,go,c,{},0\nb,go,c,{},2\n".format(*chances)
@@ -68,3 +75,27 @@ def test_a_masked_value_is_no_number(data, field, as_rows):
     rows[1, names.index(field)] = np.ma.masked
     with pytest.raises(StreamQError, match=f"Row 1 .*{field}"):
         train(data, rows if as_rows else dict(zip(names, rows.T, strict=True)))
+
+
+def test_a_buffer_of_two_environments_that_has_filled_further_teaches_the_rest(data, tmp_path):
+    for used in (15, 20):
+        np.savez(tmp_path / "buffer.npz", **buffer(used, 40, streams=(2,)))
+        done = train(data, tmp_path / "buffer.npz")
+    assert (done["rows"], done["applied"]) == (10, 40)
+
+
+def test_a_bandits_last_failures_stay(data):
+    log = {"action": np.repeat([1, 0], 100), "reward": 1.0 * (np.arange(200) < 110)}
+    assert train(data, log | {"prob": [0.5] * 200}, one_step=True)["rows"] == 200
+
+
+@pytest.mark.parametrize("kind", [bool, np.int8])
+@pytest.mark.parametrize("form", ["array", "arrays", "rows"])
+def test_a_mask_of_two_actions_is_refused_by_its_type(data, kind, form):
+    masks = np.eye(2, dtype=kind)
+    log = {"state": [0, 1], "action": [0, 1], "reward": [0, 1], "next_state": [1, 0]}
+    log["next_actions"] = masks if form == "array" else list(masks)
+    if form == "rows":
+        log = [{name: column[row] for name, column in log.items()} for row in (0, 1)]
+    with pytest.raises(StreamQError, match="flatnonzero"):
+        train(data, log)

@@ -78,3 +78,10 @@ def test_a_file_that_format_3_learned_is_known_by_its_first_bytes(data, tmp_path
         key = f"trained/{db.table('default').id}"
         db.set(key, {name: count for name, count in db.get(key).items() if " " not in name})
     assert train(data, saved(tmp_path, "log.csv", as_csv(ROWS)))["rows"] == 200
+
+
+def test_a_log_of_thousands_of_users_is_known_again(data, tmp_path):
+    lines = [f"u{user},{step},0,1" for user in range(1500) for step in range(2)]
+    for more in ([], ["u0,2,0,1"]):
+        done = train(data, saved(tmp_path, "log.csv", "\n".join(["user,s,a,r", *lines, *more])))
+    assert (done["rows"], done["applied"]) == (1, 1501)
