@@ -142,14 +142,16 @@ class RowHasher:
     ) -> Hashes:
         """In a joined log, a row's next state and its end depend on the rows that follow."""
         records = batch.records
-        taken, which = np.unique(records["action"], return_inverse=True)
-        of_actions = np.array([_hash(actions[each]) for each in taken.tolist()], np.uint64)
-        parts = [of_actions[which], (records["reward"] + 0.0).view(np.uint64)]
+        taken = np.flatnonzero(np.bincount(records["action"]))
+        of_actions = np.zeros(len(actions), np.uint64)
+        of_actions[taken] = [_hash(actions[number]) for number in taken.tolist()]
+        parts = [of_actions[records["action"]], (records["reward"] + 0.0).view(np.uint64)]
         if not is_joined:
             parts.append(records["end"].astype(np.uint64))
         for side, column in enumerate(("state",) if is_joined else ("state", "next_state")):
             if batch.readings:
-                parts += list(np.nan_to_num(batch.numbers[:, side].T).view(np.uint64))
+                readings = batch.numbers[:, side].T
+                parts += list(np.where(np.isnan(readings), 0.0, readings).view(np.uint64))
             else:
                 parts.append(self._hashes_of_states(records[column], states))
         hashes = np.zeros(batch.size, np.uint64)
@@ -160,9 +162,9 @@ class RowHasher:
     def _hashes_of_states(self, numbers: Integers, states: Sequence[Label]) -> Hashes:
         if len(self._of_states) < len(states):
             self._of_states = np.pad(self._of_states, (0, len(states)))
+        numbers = numbers.astype(np.int64)  # a contiguous copy indexes faster than a field
         is_given = numbers >= 0
-        given = numbers[is_given]
-        new = np.unique(given[self._of_states[given] == 0])
+        new = np.unique(numbers[is_given & (self._of_states[numbers] == 0)])
         self._of_states[new] = [_hash(states[number]) for number in new.tolist()]
         return np.where(is_given, self._of_states[numbers], np.uint64(0))
 

@@ -21,7 +21,7 @@ _ROW = re.compile(rb"(\[(\[,{0,63}\]|),,,\2,)(?:tru|fals)?\]")  # both states ha
 _BETWEEN = b"\t,"  # the tab is only white space to the parser, and marks where a payload ends
 _FIRST_BYTES = 2**13
 _WITHOUT_BRACKETS = bytes.maketrans(b"[]", b"  ")
-_parse_numbers = json.Decoder(list[float]).decode
+_parse_numbers = json.Decoder(tuple[float, ...]).decode
 
 
 def columns(
@@ -96,8 +96,8 @@ def _flat(comma_separated: bytes) -> NDArray[np.float64]:
         numbers = _parse_numbers(b"[%s]" % comma_separated)
     except DecodeError:
         raise Irregular from None
-    # This is a fifth faster than np.fromiter.
-    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+    # A tuple becomes the arguments with no copy, so this is faster than np.fromiter.
+    return np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
 
 
 def _column(numbers: NDArray[np.float64]) -> Column:
