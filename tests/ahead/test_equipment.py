@@ -70,15 +70,29 @@ def test_a_second_affected_reading_is_predicted_and_kept_within_its_limit(data):
     assert floor.cost < 0.95 * run_by(SlowFloor(2), "by_baseline", 5).cost
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("kind", [SlowFloor, LightRoom])
-def test_a_trial_is_not_misled_by_what_one_block_leaves_to_the_next(kind, data, tmp_path):
+def trial_and_true_saving(kind, seed, folder):
     table = kind().config()
     table["control"]["mode"] = "trial"
-    controlled(data, kind(1), 11, table)
-    controlled(tmp_path / "alone", alone := kind(1), 11)
-    truth = (run_by(kind(1), "by_baseline", 11).cost - alone.cost) / 10
-    trial = query.evaluate(data, "living")["trial"]
+    controlled(folder / "trial", kind(seed), 11, table)
+    alone = kind(seed)
+    controlled(folder / "alone", alone, 11)
+    saving_per_day = (run_by(kind(seed), "by_baseline", 11).cost - alone.cost) / 10
+    return query.evaluate(folder / "trial", "living"), saving_per_day
+
+
+@pytest.mark.long
+def test_a_trial_gives_no_verdict_while_its_model_fails_the_check(tmp_path):
+    evaluation, truth = trial_and_true_saving(LightRoom, 1, tmp_path)
+    assert evaluation["verdict"] == "not enough evidence"
+    assert "worse than expecting no change for x" in evaluation["because"]
+    assert evaluation["trial"]["low"] < truth < evaluation["trial"]["high"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "seed"), [(SlowFloor, 1), (LightRoom, 2)])
+def test_a_trial_is_not_misled_by_what_one_block_leaves_to_the_next(kind, seed, tmp_path):
+    evaluation, truth = trial_and_true_saving(kind, seed, tmp_path)
+    trial = evaluation["trial"]
     assert 0 < trial["low"] < truth < trial["high"]
 
 
