@@ -119,3 +119,8 @@ def plant(data, table, now=houses.START, **general):
         running = Plant(Engine(db, EngineConfig(options, "living"), 0.0), controllers, float(now))
         yield running
         running.save()
+
+
+def program_of(table, data):
+    (program,) = programs(TableOptions({}, {"living": table}), data)
+    return program
