@@ -8,9 +8,9 @@ import pytest
 from stream_q import StreamQError, open_table, query
 from stream_q.jobs.rollback import rollback
 from stream_q.wire.schema import RowSchema
+from tests.released import unpack
 from tests.support.offline import offline
 from tests.support.processes import applied, run, run_json
-from tests.support.release import FORMAT_2, Release
 from tests.support.saved import saved
 
 HEAD = "state,action,reward,next_state,done\n"
@@ -22,15 +22,12 @@ def test_a_no_break_space_is_a_space(read, space):
     assert read(f"{HEAD}back{space}yard,go,1,back yard,0\n")[0][0][::3] == ("back yard",) * 2
 
 
-def test_a_table_that_has_a_no_break_space_keeps_that_state(data, tmp_path):
-    pytest.importorskip("simpleeval")
-    rows = [["a\u00a0b", 0, 1, None, 1], ["a b", 0, 2, None, 1], ["c\u00a0d", 0, 3, None, 1]]
-    (log := tmp_path / "log").write_text(json.dumps(rows))
-    Release(tmp_path / "release", FORMAT_2).run("train", log, "--data", data, "--alpha", 1)
+def test_a_table_that_has_a_no_break_space_keeps_that_state(data):
+    states = unpack("format2-spaces", data.parent)
     with offline(data) as learner:
         learner.commit(["c\u00a0d", 0, 4, None, 1])
     table = open_table(data)
-    assert table.states == [row[0] for row in rows]
+    assert table.states == states
     assert [table.best(state)["value"] for state in (*table.states, "c d")] == [1, 2, 4, 4]
 
 

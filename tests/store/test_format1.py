@@ -2,7 +2,6 @@
 
 import json
 import resource
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -16,120 +15,38 @@ from stream_q.jobs.retrain import retrain
 from stream_q.jobs.rollback import rollback
 from stream_q.query.verify import verify
 from stream_q.store.database import FILE
+from tests.released import unpack
+from tests.released.scripts.ask_format1 import answers
 from tests.support.offline import offline
 from tests.support.processes import STREAM_Q, applied, environment, run, wait_for
 from tests.support.reference import as_dict, fold, stream
 from tests.support.release import Release
 from tests.support.wire import send
 
-WRITE = """
-import json, os, sys
-from pathlib import Path
-from stream_q.formats.files import open_log
-from stream_q.learner import upkeep
-from stream_q.learner.passes import Passes
-from stream_q.learner.retrain import retrain
-from stream_q.learner.train import train
-from tests.support.offline import offline
-from tests.support.reference import stream
 
-data, rows = Path(sys.argv[1]), stream(200)
-bins = {"t": {"low": 0, "high": 9, "count": 3}}
-room = {"tables": {"room": {"bins": bins}}, "snapshot_every": 30}
-with offline(data, room, actions=4, alpha_decay=0.1) as learner:
-    for start in range(0, 60, 4):
-        learner.commit(rows[start : start + 4])
-    learner.commit(*rows[:50], topic="stream-q/pruned/transitions")
-Path("log.json").write_text(json.dumps(rows[60:70]))
-for table in ("default", "trained"):
-    with open_log(Path("log.json")) as log:
-        train(data, table, [log], {"actions": 4}, passes=Passes(4))
-upkeep.tag(data, "default", "good", 45)
-upkeep.rollback(data, "default", 83)
-upkeep.prune(data, "pruned", 21, lambda loss: True)
-retrain(data, "default", "low", {"gamma": 0.5})
-with offline(data, room) as learner:
-    for row in rows[100:120]:
-        learner.commit(row)
-    learner.commit({"source": "arm", "seq": 0, "transitions": [*rows[:5], "junk"]})
-    learner.commit({"s": 1, "a": 0, "r": 1, "s2": 2, "next_actions": [1, 3]})
-    for step in range(3):
-        seen = {"t": 3 * step, "reward": 1, "step": step + 1}
-        reply = learner.ask("observe", seen, table="room")
-    print(json.dumps(reply), flush=True)
-    if sys.argv[2] == "killed":
-        os._exit(0)
-    learner.engine.finish()
-"""
-ASK = """
-import json, sys
-from stream_q import open_table, query
-
-def everything(data, name):
-    status = query.status(data, name)
-    moments = [*range(status["first_kept"], status["applied"] + 1), None]
-    tags = [tag["name"] for tag in query.snapshots(data, name)["tags"]]
-    tables = [open_table(data, name, at) for at in (*moments, *tags)]
-    landmarks = query.snapshots(data, name)
-    assert {event.pop("method", "q-learning") for event in landmarks["events"]} == {"q-learning"}
-    assert not landmarks.pop("pins", None)
-    for snapshot in landmarks["snapshots"]:
-        del snapshot["bytes"]  # which now include the count of further passes
-    history = query.history(data, name, tables[-1].states[0])
-    history["values"] = [(point["applied"], point["q"]) for point in history["values"]]
-    figures = "applied episodes states rejected avg_reward policy_change coverage last_transition"
-    return {
-        "tables": [(t.applied, t.states, t.q.tolist(), t.policy.tolist()) for t in tables],
-        "times": [query.moment(data, name, at).time for at in moments],
-        "status": [status[key] for key in figures.split()],
-        "td_error": round(status["td_error"] or 0, 9),
-        "landmarks": landmarks,
-        "history": history,
-        "curves": query.curves(data, name).reward.tolist(),
-        "rejects": query.rejects(data, name),
-    }
-
-answers = json.dumps({name: everything(data, name) for name in query.table_names(data)})
-"""
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    try:
-        return Release(tmp_path_factory.mktemp("release"))
-    except (OSError, subprocess.CalledProcessError):
-        return None
-
-
-@pytest.fixture(autouse=True)
-def history(release, lacking):
-    if not release:
-        lacking("this copy of the project has no git history")
-
-
-@pytest.fixture(scope="module", params=["stopped", "killed"])
-def written(request, release, tmp_path_factory):
-    """A folder, the last reply to its device, and what the release itself says of it."""
-    if not release:
-        return None
-    folder = tmp_path_factory.mktemp("format1")
-    reply = release.python(WRITE, folder / "data", request.param)
-    assert (folder / "data" / f"{FILE}-wal").exists() == (request.param == "killed")
-    shutil.copytree(folder / "data", folder / "asked")
-    said = release.python(f"import sys; data = sys.argv[1]\n{ASK}print(answers)", folder / "asked")
-    return folder / "data", reply, said
+@pytest.fixture(params=["stopped", "killed"])
+def said(request, data):
+    said = unpack(f"format1-{request.param}", data.parent)
+    assert (data / f"{FILE}-wal").exists() == (request.param == "killed")
+    return said
 
 
 @pytest.fixture
-def old(written, data):
-    shutil.copytree(written[0], data)
-    return written[2]
+def old(said):
+    return said["answers"]
+
+
+@pytest.fixture
+def release(tmp_path, lacking):
+    """A session lives in the broker too, so only the running release can leave one."""
+    try:
+        return Release(tmp_path / "release")
+    except (OSError, subprocess.CalledProcessError):
+        return lacking("this copy of the project has no git history")
 
 
 def asked(data):
-    names = {"data": data}
-    exec(ASK, names)
-    return json.loads(names["answers"])
+    return json.loads(answers(data))
 
 
 def layout(data):
@@ -150,17 +67,14 @@ def test_every_moment_reads_as_before_untouched_and_migrated(old, data, tmp_path
     assert layout(data) == layout(tmp_path / "new")
 
 
-def test_visits_no_longer_count_passes_and_the_rate_goes_on_as_it_was(old, data, release, tmp_path):
+def test_visits_no_longer_count_passes_and_the_rate_goes_on_as_it_was(said, data):
     assert [open_table(data, "trained", at).visits.sum() for at in (10, 25, None)] == [10] * 3
     assert open_table(data).visits.sum() == 60 + 10 + 26
-    shutil.copytree(data, tmp_path / "copy")
-    rows = json.dumps(stream(300))
-    release.run("train", "-", "--data", tmp_path / "copy", input=rows)
-    run("train", "-", "--data", data, input=rows)
-    assert open_table(data).q.tolist() == open_table(tmp_path / "copy").q.tolist()
+    run("train", "-", "--data", data, input=json.dumps(stream(300)))
+    assert open_table(data).q.tolist() == said["q after more"]
 
 
-def test_sources_devices_and_settings_go_on(old, written, data):
+def test_sources_devices_and_settings_go_on(old, said, data):
     with offline(data, gamma=0.8) as learner:
         (receipt,) = learner.commit({"source": "arm", "seq": 0, "transitions": stream(5)})
         seen = {"t": 1, "reward": 1, "step": 4}
@@ -170,7 +84,7 @@ def test_sources_devices_and_settings_go_on(old, written, data):
     last = json.loads(
         run("export", "--transitions", "--data", data, "--table", "room").stdout.splitlines()[-1]
     )
-    assert (last["state"], last["action"]) == ({"t": "6..9"}, written[1]["action"])
+    assert (last["state"], last["action"]) == ({"t": "6..9"}, said["reply"]["action"])
     gammas = [open_table(data, name).settings.gamma for name in ("default", "pruned", "trained")]
     assert gammas == [0.8, 0.8, 0.9]
 
@@ -243,11 +157,8 @@ def test_a_session_goes_on_exactly_from_a_learner_that_was_killed(
     ] == ["online"]
 
 
-def test_labels_that_were_stored_as_numpy_printed_them_stay_reachable(release, data, tmp_path):
-    states = ["[0 1]", "(np.int64(2), np.int64(3))", "(2, 3)", "(0, {'prob': 1})"]
-    rows = [[state, "np.int64(1)", n + 1, None, 1] for n, state in enumerate(states)]
-    (tmp_path / "log").write_text(json.dumps([*rows, [0, 1, 0, None, 1]]))
-    release.run("train", tmp_path / "log", "--data", data, "--alpha", 1, stderr=subprocess.DEVNULL)
+def test_labels_that_were_stored_as_numpy_printed_them_stay_reachable(data):
+    states = unpack("format1-numpy-labels", data.parent)
     table = open_table(data)
     assert table.actions == [1, "np.int64(1)"]
     assert [table.best(state)["value"] for state in [*states, (0, 1)]] == [1, 2, 3, 4, 1]

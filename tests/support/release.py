@@ -8,7 +8,9 @@ import tarfile
 
 from tests.support.processes import ROOT, STREAM_Q, environment
 
-FORMAT_1, FORMAT_2 = "b76b6c1", "b0ad10d"
+FORMAT_1 = "b76b6c1"
+FORMAT_2 = "b0ad10d"
+FORMAT_3 = "bfcf915"
 
 
 class Release:
