@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from stream_q import query
+from tests.support.outputs import unmatched
 from tests.support.processes import ROOT, environment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,14 +19,20 @@ GUIDES = ["your-stream", "files", "planning", "gymnasium"]
 SLOW_GUIDES = ["readings", "queries", "equipment", "devices"]
 EXTRAS = {"readings": "gymnasium", "queries": "matplotlib", "gymnasium": "gymnasium"}
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```(?:\n\n```text( varies)?\n(.*?)```)?", re.S)
-NUMBER = re.compile(r"[-+]?\d([\d.,:-]*\d)?(e-\d+)?")
-BY_CHANCE = re.compile(r"(?<= )(-(?= |$)|[kM]B|less|more|heat,|idle,|O(N|FF), by .*)")
 
 
-def outline(text):
-    """Each line without its numbers, what they decide, and the spaces that pad them."""
-    lines = (BY_CHANCE.sub("#", NUMBER.sub("#", line)) for line in text.splitlines())
-    return [" ".join(line.split()) for line in lines if line]
+@pytest.mark.parametrize(
+    ("printed", "passes"),
+    [
+        ("It cost 19.2, which is 11.8% less.", True),
+        ("It cost 19.2, which is 11.8% more.", False),
+        ("It cost 19.2, which is 80% less.", False),
+        ("It cost -19.2, which is 11.8% less.", False),
+        ("", False),
+    ],
+)
+def test_output_that_varies_must_keep_its_words_signs_and_sizes(printed, passes):
+    assert (unmatched(printed, "It cost 18.91, which is 13.5% less.") == []) == passes
 
 
 @pytest.fixture
@@ -49,7 +56,7 @@ def follow(broker, spawn, need, tmp_path):
             block = block.replace("1883", str(broker.port)).replace("mqtt://localhost", broker.url)
             output = run([sys.executable, "-c", block]) if kind == "python" else shell(block)
             if varies:
-                assert set(outline(output)) == set(outline(shown)), output
+                assert unmatched(output, shown) == [], output
             elif shown:
                 assert output.strip() == shown.strip()
             printed.append(output)
